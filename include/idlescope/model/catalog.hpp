@@ -1,0 +1,32 @@
+// What a source knows besides its events.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "names.hpp"
+#include "summary.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+struct device_description {
+  int32_t id = 0;
+  std::string name;
+  std::optional<int64_t> multiprocessors;
+  device_monitor monitor;
+};
+
+struct catalog {
+  const name_table* region_names = nullptr;
+  const name_table* kernel_names = nullptr;
+  /// Turns a kernel's stored name into the one that reports show.
+  std::string (*short_name)(const std::string&) = nullptr;
+  /// Those that ran nothing are listed in the summary too.
+  std::vector<device_description> devices;
+  gpu_summary gpu;
+  std::vector<loss> lost;
+};
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop

@@ -1,0 +1,130 @@
+// The figures of a summary that follow from its sums, and small helpers for filling one.
+#pragma once
+
+#include <algorithm>
+#include <string_view>
+
+#include "summary.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+inline double ratio(int64_t part, int64_t whole) {
+  return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
+}
+
+inline std::optional<double> fraction(int64_t part, int64_t whole) {
+  return whole > 0 ? std::optional(ratio(part, whole)) : std::nullopt;
+}
+
+inline int64_t scaled(int64_t value, double factor) {
+  return static_cast<int64_t>(static_cast<double>(value) * factor);
+}
+
+/// In the order of `gpu_figure`.
+inline constexpr nanos idle_causes::*idle_members[] = {
+    &idle_causes::queued,  &idle_causes::rest,  &idle_causes::data,     &idle_causes::profiler,
+    &idle_causes::startup, &idle_causes::alloc, &idle_causes::transfer, &idle_causes::sync,
+    &idle_causes::launch,  &idle_causes::host};
+inline constexpr size_t first_idle_figure = static_cast<size_t>(gpu_figure::queued);
+
+/// Indices of `keys`, largest first and stable. Sorting through it keeps `std::sort` from being
+/// compiled once for every kind of row.
+inline std::vector<size_t> ranking(const std::vector<int64_t>& keys) {
+  std::vector<size_t> order(keys.size());
+  for (size_t i = 0; i < order.size(); ++i) order[i] = i;
+  std::sort(order.begin(), order.end(),
+            [&](size_t a, size_t b) { return keys[a] != keys[b] ? keys[a] > keys[b] : a < b; });
+  return order;
+}
+
+template <class Row, class Key>
+void keep_largest(std::vector<Row>& rows, Key key, size_t most = SIZE_MAX) {
+  std::vector<int64_t> keys;
+  keys.reserve(rows.size());
+  for (const Row& row : rows) keys.push_back(key(row));
+  const std::vector<size_t> order = ranking(keys);
+  std::vector<Row> kept(std::min(most, rows.size()));
+  for (size_t i = 0; i < kept.size(); ++i) kept[i] = std::move(rows[order[i]]);
+  rows = std::move(kept);
+}
+
+inline void count_loss(std::vector<loss>& losses, std::string_view name, int64_t count) {
+  if (count == 0) return;
+  for (loss& known : losses) {
+    if (known.name != name) continue;
+    known.count += count;
+    return;
+  }
+  losses.push_back({std::string(name), count});
+}
+
+inline void merge(step_group& into, const step_group& other, int64_t sign = 1) {
+  into.count += sign * other.count;
+  into.total_ns += sign * other.total_ns;
+  into.first_batches += sign * other.first_batches;
+  into.first_batch_wait_ns += sign * other.first_batch_wait_ns;
+  into.durations.merge(other.durations, sign);
+}
+
+inline void subtract(std::optional<int64_t>& later, const std::optional<int64_t>& earlier) {
+  if (later) *later -= earlier.value_or(0);
+}
+
+/// The counters are read one after another, so a difference near zero can come out below it.
+inline void subtract(host_summary& later, const host_summary& earlier) {
+  for (const auto figure :
+       {&host_summary::wall_ns, &host_summary::loop_cpu_ns, &host_summary::loader_cpu_ns,
+        &host_summary::worker_cpu_ns, &host_summary::busiest_loader_cpu_ns}) {
+    later.*figure = std::max<nanos>(later.*figure - earlier.*figure, 0);
+  }
+  for (const auto figure : {&host_summary::run_queue_ns, &host_summary::throttled_ns,
+                            &host_summary::storage_read_bytes}) {
+    if (later.*figure)
+      later.*figure = std::max<int64_t>(*(later.*figure) - (earlier.*figure).value_or(0), 0);
+  }
+}
+
+inline std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (&part != parts.data()) text += separator;
+    text += part;
+  }
+  return text;
+}
+
+inline void derive(region_summary& region) {
+  region.p50_ns = region.durations.percentile(50);
+  region.p99_ns = region.durations.percentile(99);
+  region.busy_fraction =
+      region.busy_ns ? fraction(*region.busy_ns, region.measured_ns.value_or(0)) : std::nullopt;
+}
+
+[[gnu::cold]] inline void derive(summary& run) {
+  for (device_summary& device : run.devices) {
+    device.busy_ns = device.compute_ns + device.communication_ns;
+    device.idle_ns = 0;
+    for (const auto cause : idle_members) device.idle_ns += device.idle.*cause;
+    device.busy_fraction = fraction(device.busy_ns, run.wall_ns - device.unmeasured_ns);
+  }
+  for (region_summary& region : run.regions) derive(region);
+  derive(run.outside);
+  if (run.steps && run.steps->steady.count <= 0) run.steps.reset();
+  if (run.steps) {
+    step_summary& steps = *run.steps;
+    steps.mean_ns = steps.steady.total_ns / steps.steady.count;
+    steps.p50_ns = steps.steady.durations.percentile(50).value_or(0);
+    steps.p99_ns = steps.steady.durations.percentile(99).value_or(0);
+    steps.per_second =
+        1e9 * ratio(steps.steady.count, std::max(run.steady.host.wall_ns, steps.steady.total_ns));
+  }
+  if (run.work) {
+    keep_largest(run.work->kernels, [](const kernel_summary& kernel) { return kernel.total_ns; });
+    run.work->median_kernel_ns = run.work->kernel_durations.percentile(50);
+    run.work->fill = fraction(run.work->filled_ns, run.work->sized_ns);
+  }
+}
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop

@@ -1,0 +1,97 @@
+// What every source produces and the analyser consumes. Intervals are half-open.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "kind.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+inline constexpr nanos microsecond = 1000;
+inline constexpr nanos millisecond = 1000 * microsecond;
+inline constexpr nanos second = 1000 * millisecond;
+/// Later than any event, with room to add or subtract one.
+inline constexpr nanos never = INT64_MAX / 2;
+
+using thread_id = uint32_t;
+
+/// What a call makes its thread wait for.
+enum class call_class : uint8_t { alloc, transfer, sync, other };
+
+/// What a call says about operations that are still to be reported.
+enum class call_role : uint8_t {
+  none,
+  kernel_launch,
+  graph_launch,
+  copy,
+  device_sync,
+  begin_capture,
+  end_capture,
+};
+
+/// A call into the GPU's runtime or driver.
+struct call {
+  nanos start = 0;
+  nanos end = 0;
+  thread_id thread = 0;
+  uint32_t correlation = 0;
+  call_class waits_for = call_class::other;
+  call_role role = call_role::none;
+  bool failed = false;
+};
+
+/// In order of precedence where they overlap. An `unmeasured` operation has no usable times: it ran
+/// after its call began, or failing that its `start`, and before its `end`, which may be `never`.
+enum class work_kind : uint8_t { unmeasured, compute, communication, copy };
+
+constexpr bool is_kernel(work_kind kind) {
+  return kind == work_kind::compute || kind == work_kind::communication;
+}
+
+enum class copy_route : uint8_t { to_device, to_host, on_device, between_devices, fill, other };
+
+/// Work on a device.
+struct operation {
+  nanos start = 0;
+  nanos end = 0;
+  uint32_t correlation = 0;  ///< Of the call that launched it; 0 if there is none.
+  int32_t device = 0;
+  work_kind kind = work_kind::compute;
+  copy_route route = copy_route::other;
+  bool pageable = false;
+  uint32_t name = 0;  ///< A kernel's number in its source's name table.
+  int64_t size = 0;   ///< Blocks of a kernel, or bytes of a copy; 0 if unknown.
+};
+
+enum class overhead_class : uint8_t { profiler, startup };
+
+struct overhead {
+  nanos start = 0;
+  nanos end = 0;
+  overhead_class cause = overhead_class::profiler;
+};
+
+struct interval {
+  nanos start = 0;
+  nanos end = 0;
+};
+
+/// One delivery from a GPU source, in any order.
+struct gpu_events {
+  std::vector<call> calls;
+  std::vector<operation> operations;
+  std::vector<overhead> overheads;
+  std::vector<interval> blind_spots;  ///< When every device's records are incomplete.
+
+  void clear() {
+    calls.clear();
+    operations.clear();
+    overheads.clear();
+    blind_spots.clear();
+  }
+};
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop

@@ -1,0 +1,29 @@
+// How users name regions in options: exactly or, with a final '*', by their start.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+/// The name that a pattern's matches are merged under.
+inline std::string_view stem_of(std::string_view pattern) {
+  return pattern.size() > 1 && pattern.back() == '*' ? pattern.substr(0, pattern.size() - 1)
+                                                     : pattern;
+}
+
+/// The first pattern that matches, or null.
+inline const std::string* find_match(const std::vector<std::string>& patterns,
+                                     std::string_view name) {
+  for (const std::string& pattern : patterns) {
+    const std::string_view stem = stem_of(pattern);
+    if (stem == (stem.size() < pattern.size() ? name.substr(0, stem.size()) : name))
+      return &pattern;
+  }
+  return nullptr;
+}
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop

@@ -1,0 +1,113 @@
+// Figures as people read them, the same in every locale.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include "derive.hpp"
+#include "events.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+/// Replaces each "{}" with the next part.
+[[gnu::noinline]] inline std::string say(std::string_view pattern,
+                                         std::initializer_list<std::string_view> parts) {
+  std::string text;
+  for (const std::string_view part : parts) {
+    const size_t at = pattern.find("{}");
+    text.append(pattern.substr(0, at)).append(part);
+    pattern.remove_prefix(at + 2);
+  }
+  return text.append(pattern);
+}
+
+[[gnu::noinline]] inline std::string digits(int64_t value) { return std::to_string(value); }
+
+[[gnu::noinline]] inline std::string decimal(double value, int places) {
+  const bool negative = value < 0;
+  for (int place = 0; place < places; ++place) value *= 10;
+  const auto units = static_cast<int64_t>(std::min(negative ? 0.5 - value : 0.5 + value, 9e18));
+  std::string text = digits(units);
+  const auto fraction_size = static_cast<size_t>(places);
+  if (text.size() <= fraction_size) text.insert(0, fraction_size + 1 - text.size(), '0');
+  if (places > 0) text.insert(text.size() - fraction_size, 1, '.');
+  return negative && units > 0 ? "-" + text : text;
+}
+
+/// With a comma between thousands.
+[[gnu::noinline]] inline std::string counted(int64_t value) {
+  std::string text = digits(value);
+  for (size_t at = text.size(); at > (value < 0 ? 4U : 3U); at -= 3) text.insert(at - 3, 1, ',');
+  return text;
+}
+
+/// "1 step", "2 steps".
+[[gnu::noinline]] inline std::string counted(int64_t value, std::string_view noun) {
+  return say("{} {}{}", {counted(value), noun,
+                         value == 1                                 ? ""
+                         : noun.back() == 's' || noun.back() == 'h' ? "es"
+                                                                    : "s"});
+}
+
+inline std::string three_digits(double value) {
+  return decimal(value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0);
+}
+
+[[gnu::noinline]] inline std::string duration(nanos time) {
+  const auto in = [time](nanos unit) { return three_digits(ratio(time, unit)); };
+  if (time == 0) return "0";
+  if (time < microsecond) return digits(time) + " ns";
+  if (time < millisecond - 500) return in(microsecond) + " us";
+  if (time < second - 500 * microsecond) return in(millisecond) + " ms";
+  if (time < 600 * second) return in(second) + " s";
+  return time < 7200 * second ? in(60 * second) + " min" : in(3600 * second) + " h";
+}
+
+/// Never rounds to 0% or 100% what is not exactly that.
+[[gnu::noinline]] inline std::string percent(double share) {
+  if (share > 0 && share < 0.0005) return "<0.1%";
+  if (share < 1 && share >= 0.9995) return ">99.9%";
+  const bool near_an_end = (share > 0 && share < 0.0095) || (share >= 0.995 && share < 1);
+  return decimal(100 * share, near_an_end ? 1 : 0) + "%";
+}
+
+inline std::string percent(int64_t part, int64_t whole) { return percent(ratio(part, whole)); }
+
+[[gnu::noinline]] inline std::string bytes(int64_t size) {
+  if (size < 1024) return digits(size) + " B";
+  int unit = 1;
+  while (unit < 5 && size >> (10 * unit) >= 1024) ++unit;
+  return three_digits(ratio(size, int64_t{1} << (10 * unit))) + ' ' + " KMGTP"[unit] + "iB";
+}
+
+inline std::string byte_rate(int64_t size, nanos time) {
+  return bytes(scaled(size, ratio(second, time))) + "/s";
+}
+
+/// A region's path in quotes, cut at the front if it is long.
+[[gnu::noinline]] inline std::string named(std::string_view region) {
+  constexpr size_t longest = 56;
+  if (region.empty()) return "code outside any scope";
+  if (region.size() <= longest) return say("'{}'", {region});
+  region.remove_prefix(region.size() - longest);
+  while (!region.empty() && (region[0] & 0xC0) == 0x80) region.remove_prefix(1);
+  return say("'...{}'", {region});
+}
+
+// The names of the enumerations, in their order.
+inline constexpr const char* kind_names[] = {"region", "step", "data", "rest"};
+inline constexpr const char* status_names[] = {"measured", "absent", "unknown"};
+inline constexpr const char* phase_names[] = {"start_up", "outside_steps", "after_steps"};
+inline constexpr const char* cause_names[] = {
+    "no_gpu",       "unmeasured",          "gpu_unused",  "input_bound",
+    "launch_bound", "host_bound",          "sync_bound",  "transfer_bound",
+    "alloc_bound",  "communication_bound", "device_wait", "gpu_bound"};
+inline constexpr const char* idle_names[] = {"queued", "rest",     "data", "profiler", "startup",
+                                             "alloc",  "transfer", "sync", "launch",   "host"};
+
+inline const char* name_of(verdict_cause cause) { return cause_names[static_cast<size_t>(cause)]; }
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop
