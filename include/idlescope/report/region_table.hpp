@@ -1,0 +1,98 @@
+// The table of regions in the printed summary.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "../model/wording.hpp"
+#include "page.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+/// The longest regions with their ancestors, as far as they fit in `most` rows.
+inline std::vector<uint8_t> regions_to_show(const std::vector<region_summary>& regions,
+                                            size_t most) {
+  std::vector<int64_t> weights;
+  std::vector<size_t> parents, trail;
+  for (const region_summary& region : regions) {
+    while (!trail.empty() && regions[trail.back()].path.size() >= region.path.size())
+      trail.pop_back();
+    parents.push_back(trail.empty() ? SIZE_MAX : trail.back());
+    trail.push_back(weights.size());
+    // Steps and data waits are what the reader came for, however short.
+    const nanos time = std::max(region.wall_ns, region.launched_ns.value_or(0));
+    weights.push_back(region.kind == region_kind::region ? time
+                                                         : scaled(std::min(time, never / 16), 16));
+  }
+  std::vector<uint8_t> shown(regions.size());
+  for (const size_t candidate : ranking(weights)) {
+    size_t needed = 0;
+    for (size_t at = candidate; at != SIZE_MAX && shown[at] == 0; at = parents[at]) ++needed;
+    if (needed > most) continue;
+    most -= needed;
+    for (size_t at = candidate; at != SIZE_MAX; at = parents[at]) shown[at] = 1;
+  }
+  return shown;
+}
+
+[[gnu::cold]] inline std::vector<std::string> region_row(std::string label,
+                                                         const region_summary& region,
+                                                         const summary& run) {
+  const auto time = [](const std::optional<nanos>& value) {
+    return value ? duration(*value) : "?";
+  };
+  const bool is_outside = region.path.empty();
+  std::vector<std::string> row(run.gpu.status == gpu_status::measured ? 8 : 6);
+  row[0] = std::move(label);
+  if (!is_outside) row[1] = counted(region.calls);
+  row[2] = duration(region.wall_ns);
+  row[3] = percent(region.wall_ns, run.wall_ns);
+  if (!is_outside) row[4] = time(region.p50_ns);
+  if (run.gpu.status == gpu_status::measured) {
+    row[5] = region.busy_fraction ? percent(*region.busy_fraction) : "?";
+    row[6] = time(region.launched_ns) + (region.adopted_kernels.value_or(0) > 0 ? "*" : " ");
+    row[7] = time(region.data_stall_ns);
+  } else if (!is_outside) {
+    row[5] = time(region.p99_ns);
+  }
+  return row;
+}
+
+[[gnu::cold]] inline void print_regions(page& out, const summary& run, size_t most_rows) {
+  if (run.regions.empty()) return;
+  std::vector<std::vector<std::string>> rows(1);
+  for (const char* title : {"region (whole run)", "calls", "time", "of run", "median"})
+    rows[0].emplace_back(title);
+  if (run.gpu.status == gpu_status::measured) {
+    for (const char* title : {"GPU busy", "launched ", "data stall"}) rows[0].emplace_back(title);
+  } else {
+    rows[0].emplace_back("p99");
+  }
+  const std::vector<uint8_t> shown = regions_to_show(run.regions, most_rows);
+  int64_t hidden = 0;
+  bool adopted = false;
+  for (size_t i = 0; i < shown.size(); ++i) {
+    const region_summary& region = run.regions[i];
+    if (shown[i] == 0 || region.path.empty()) {
+      ++hidden;
+      continue;
+    }
+    std::string label = std::string(2 * (region.path.size() - 1), ' ') + region.path.back();
+    const char* kind = kind_names[static_cast<size_t>(region.kind)];
+    if (region.kind != region_kind::region && region.path.back() != kind)
+      label += say(" ({})", {kind});
+    rows.push_back(region_row(label, region, run));
+    adopted = adopted || region.adopted_kernels.value_or(0) > 0;
+  }
+  rows.push_back(region_row("(no scope)", run.outside, run));
+  out.blank();
+  out.table(rows);
+  std::string footer;
+  if (adopted) footer = "* includes kernels that a helper thread launched for it. ";
+  if (hidden > 0) footer += say("The JSON has {} more.", {counted(hidden, "region")});
+  out.entry("", footer);
+}
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop

@@ -1,0 +1,257 @@
+// A summary as one screen of text, verdict first.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "region_table.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+inline constexpr const char* verdict_titles[] = {"NO GPU",
+                                                 "GPU NOT MEASURED",
+                                                 "GPU NOT USED",
+                                                 "INPUT-BOUND",
+                                                 "LAUNCH-BOUND",
+                                                 "HOST-BOUND",
+                                                 "SYNC-BOUND",
+                                                 "TRANSFER-BOUND",
+                                                 "ALLOCATION-BOUND",
+                                                 "COMMUNICATION-BOUND",
+                                                 "WAITING ON THE DEVICE",
+                                                 "GPU-BOUND"};
+
+inline const char* title_of(verdict_cause cause) {
+  return verdict_titles[static_cast<size_t>(cause)];
+}
+
+inline const char* colour_of(verdict_cause cause) {
+  return cause == verdict_cause::gpu_bound    ? "1;32"
+         : cause <= verdict_cause::unmeasured ? "1"
+                                              : "1;33";
+}
+
+/// A list that grows a phrase at a time.
+[[gnu::noinline]] inline void append_item(std::string& list, std::string_view item,
+                                          std::string_view separator = ", ") {
+  if (!list.empty()) list += separator;
+  list += item;
+}
+
+inline std::string describe(const best_case& gain, const summary& run) {
+  return say("{} -> {}{} ({}x)",
+             {duration(gain.before_ns), duration(gain.after_ns), run.steps ? " a step" : "",
+              decimal(gain.speedup, gain.speedup < 2 ? 2 : 1)});
+}
+
+[[gnu::cold]] inline void print_verdict(page& out, const summary& run) {
+  const run_verdict& verdict = run.verdict;
+  out.headline(say("idlescope{}: {}{}. {}",
+                   {run.rank ? " rank " + digits(*run.rank) : "", title_of(verdict.cause),
+                    verdict.tentative ? " (tentative)" : "", verdict.headline}),
+               colour_of(verdict.cause));
+  out.blank();
+  for (const std::string& line : verdict.evidence)
+    out.entry(&line == verdict.evidence.data() ? "WHY" : "", line);
+  out.entry("DO", verdict.remedy);
+  if (verdict.gain) out.entry("GAIN", say("At best {}.", {describe(*verdict.gain, run)}));
+  for (const finding& lesser : verdict.findings) {
+    const bool first = &lesser == verdict.findings.data();
+    std::string line = lesser.headline;
+    if (lesser.gain) line += say(" At best {}x.", {decimal(lesser.gain->speedup, 2)});
+    // A hidden cause has its own remedy, which the reader would not guess.
+    if (first || !lesser.detail.empty()) line += " " + lesser.remedy;
+    out.entry(first ? "ALSO" : "", line);
+  }
+  for (const std::string& note : verdict.notes)
+    out.entry(&note == verdict.notes.data() ? "NOTE" : "", note);
+}
+
+/// The largest causes, as shares of the measured time.
+[[gnu::cold]] inline std::string idle_by_cause(const device_summary& device, nanos measured,
+                                               size_t most) {
+  std::vector<int64_t> times;
+  for (const auto cause : idle_members) times.push_back(device.idle.*cause);
+  std::string list;
+  for (const size_t cause : ranking(times)) {
+    if (most-- == 0 || times[cause] == 0 || (!list.empty() && times[cause] < measured / 1000))
+      break;
+    append_item(list, say("{} {}", {idle_names[cause], percent(times[cause], measured)}));
+  }
+  return list;
+}
+
+[[gnu::cold]] inline void print_devices(page& out, const summary& run) {
+  std::vector<const device_summary*> shown;
+  for (const device_summary& device : run.devices) {
+    if (device.in_use) shown.push_back(&device);
+  }
+  if (shown.empty() && !run.devices.empty()) shown.push_back(run.devices.data());
+  constexpr size_t most = 8;
+  const bool brief = shown.size() > 2;
+  for (size_t i = 0; i < std::min(shown.size(), most); ++i) {
+    const device_summary& device = *shown[i];
+    const std::string label = "GPU " + digits(device.id);
+    const nanos measured = run.wall_ns - device.unmeasured_ns;
+    if (measured <= 0) {
+      out.entry(label, "unmeasured");
+      continue;
+    }
+    std::string line = say("{} busy {}", {out.bar(ratio(device.busy_ns, run.wall_ns),
+                                                  ratio(device.copy_ns, run.wall_ns),
+                                                  ratio(device.unmeasured_ns, run.wall_ns)),
+                                          percent(device.busy_ns, measured)});
+    if (device.communication_ns > 0)
+      line += say(" (NCCL alone {})", {percent(device.communication_ns, measured)});
+    line += say(", copies {}, idle {}",
+                {percent(device.copy_ns, measured), percent(device.idle_ns, measured)});
+    const std::string causes = idle_by_cause(device, measured, brief ? 1 : 7);
+    if (brief) {
+      out.entry(label, causes.empty() ? line : say("{} ({})", {line, causes}));
+      continue;
+    }
+    out.entry(label, say("{} of {}{}{}", {line, duration(measured),
+                                          device.name.empty() ? "" : " on ", device.name}));
+    if (!causes.empty()) out.entry("", "idle: " + causes);
+  }
+  if (shown.size() > 1) {
+    out.entry("", say("Some GPU was busy for {} of the run.{}",
+                      {percent(run.gpu.any_busy_ns.value_or(0), run.wall_ns),
+                       shown.size() > most ? " The JSON has the other devices." : ""}));
+  }
+}
+
+[[gnu::cold]] inline void print_steps(page& out, const summary& run) {
+  std::string apart, worst;
+  if (run.steps) {
+    const step_summary& steps = *run.steps;
+    out.entry("Steps",
+              say("{} of {} at {}/s: mean {}, p50 {}, p99 {}",
+                  {counted(steps.steady.count), named(steps.region), three_digits(steps.per_second),
+                   duration(steps.mean_ns), duration(steps.p50_ns), duration(steps.p99_ns)}));
+    if (steps.warm_up.count > 0)
+      apart = say("warm-up {} ({})",
+                  {duration(steps.warm_up.total_ns), counted(steps.warm_up.count, "step")});
+    if (steps.steady.count > 1 && !steps.slowest.empty()) {
+      const episode& slowest = steps.slowest[0];
+      worst = say("step {} took {}, longest in {}",
+                  {counted(slowest.index), duration(slowest.duration_ns), named(slowest.region)});
+    }
+  }
+  if (!run.longest_gaps.empty()) {
+    append_item(worst,
+                say("idle gap of {} in {}",
+                    {duration(run.longest_gaps[0].duration_ns), named(run.longest_gaps[0].region)}),
+                "; ");
+  }
+  std::vector<int64_t> times;
+  for (const phase& part : run.phases) times.push_back(part.host.wall_ns);
+  size_t room = 4;
+  for (const size_t i : ranking(times)) {
+    const phase& part = run.phases[i];
+    if (room-- == 0 || times[i] <= run.wall_ns / 200) break;
+    const char* when = part.when == phase::part::start_up      ? "start-up"
+                       : part.when == phase::part::after_steps ? "after the last step"
+                                                               : "";
+    const std::string name =
+        part.region.empty() ? when : named(part.region) + (*when != '\0' ? " " : "") + when;
+    append_item(apart,
+                say("{} {} ({})", {name, duration(times[i]), percent(times[i], run.wall_ns)}));
+  }
+  out.entry("Worst", worst);
+  out.entry("Apart", apart);
+}
+
+[[gnu::cold]] inline void print_work(page& out, const work_summary& work) {
+  nanos total = 0;
+  int64_t count = 0;
+  for (const kernel_summary& kernel : work.kernels) {
+    total += kernel.total_ns;
+    count += kernel.count;
+  }
+  if (count > 0) {
+    std::string line = say("{}, median {}",
+                           {counted(count, "kernel"), duration(work.median_kernel_ns.value_or(0))});
+    if (work.fill) line += say(", {} of multiprocessors filled", {percent(*work.fill)});
+    out.entry("Work", line);
+    std::string top;
+    for (const kernel_summary& kernel : work.kernels) {
+      const std::string item =
+          say("{} {}", {fitting(kernel.name, 40), percent(kernel.total_ns, total)});
+      if (kernel.count == 0 || top.size() + item.size() + 2 > page::width - page::label_width)
+        break;
+      append_item(top, item);
+    }
+    out.entry("", top);
+  }
+  std::vector<int64_t> times;
+  for (const copy_summary& copy : work.copies)
+    times.push_back(copy.direction == "memset" ? 0 : copy.total_ns);
+  std::string copies;
+  size_t room = 2;
+  for (const size_t i : ranking(times)) {
+    const copy_summary& copy = work.copies[i];
+    if (room-- == 0 || times[i] <= 0) break;
+    const bool uses_host = copy.direction.find("host") != std::string::npos;
+    std::string item = copy.direction + (copy.pageable ? " (pageable)"
+                                         : uses_host   ? " (pinned)"
+                                                       : "");
+    item += copy.bytes > 0
+                ? say(" {} at {}", {bytes(copy.bytes), byte_rate(copy.bytes, copy.total_ns)})
+                : " " + duration(copy.total_ns);
+    append_item(copies, item, "; ");
+  }
+  out.entry("Copies", copies);
+}
+
+[[gnu::cold]] inline void print_trust(page& out, const summary& run) {
+  std::string line, lost;
+  for (const std::string& doubt : run.verdict.doubts) append_item(line, doubt, "; ");
+  for (const loss& item : run.lost) {
+    std::string name = item.name;
+    std::replace(name.begin(), name.end(), '_', ' ');
+    if (item.count != 0) append_item(lost, say("{} {}", {name, counted(item.count)}));
+  }
+  append_item(line, lost.empty() ? "nothing lost" : lost, "; ");
+  if (run.gpu.clock_error_ns)
+    line += say("; clocks tied within {}", {duration(*run.gpu.clock_error_ns)});
+  if (run.profiler_cpu_ns)
+    line += say("; the profiler's thread used {} of a core",
+                {percent(*run.profiler_cpu_ns, run.wall_ns)});
+  out.entry("Trust", line);
+}
+
+[[gnu::cold]] inline std::string render_text(const summary& run, bool styled = false) {
+  page out(styled);
+  print_verdict(out, run);
+  out.blank();
+  print_devices(out, run);
+  print_steps(out, run);
+  print_regions(out, run, 12);
+  out.blank();
+  if (run.work) print_work(out, *run.work);
+  print_trust(out, run);
+  return out.take();
+}
+
+/// One line about the time since the last one.
+[[gnu::cold]] inline std::string render_progress(const summary& recent) {
+  std::string line = say("idlescope{}: at {}", {recent.rank ? " rank " + digits(*recent.rank) : "",
+                                                duration(recent.start_ns + recent.wall_ns)});
+  if (recent.steps)
+    line += say(", {} of {}",
+                {counted(recent.steps->steady.count, "step"), duration(recent.steps->mean_ns)});
+  if (const auto& gpu = recent.steady.gpu; gpu && gpu->measured() > 0) {
+    line +=
+        say(", GPU busy {}, data stall {}", {percent(gpu->busy(), gpu->measured()),
+                                             percent((*gpu)[gpu_figure::data], gpu->measured())});
+  } else {
+    line +=
+        say(", data wait {}", {percent(std::min(ratio(recent.data_wait_ns, recent.wall_ns), 1.0))});
+  }
+  return say("{}: {}\n", {line, name_of(recent.verdict.cause)});
+}
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop
