@@ -1,0 +1,231 @@
+// The analyser and all that feeds it, behind the engine's one lock.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "../analysis/summarise.hpp"
+#include "../diagnosis/verdict.hpp"
+#include "../platform/threads.hpp"
+#include "../record/thread_ring.hpp"
+#include "../record/tick_clock.hpp"
+#include "../sources/cuda_names.hpp"
+#include "../sources/host_sampler.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+class collector {
+ public:
+  /// Records may be added a little after the flush that should have brought them.
+  static constexpr nanos margin = 20 * millisecond;
+
+  collector() {
+    known_.region_names = &names_;
+    known_.short_name = short_kernel_name;
+    known_.gpu.reason = "Tracing had not begun yet.";
+  }
+
+  // These need no lock.
+
+  const tick_clock& clock() const { return clock_; }
+  const name_table& names() const { return names_; }
+
+  scope_tag tag_for(std::string_view name, region_kind kind, bool literal) {
+    uint32_t number = names_.find(name);
+    const uint32_t limit = literal ? name_table::capacity : most_run_time_names;
+    if (number == name_table::missing && names_.size() >= limit) number = name_table::other;
+    if (number == name_table::missing) {
+      const lock held(names_mutex_);
+      number = names_.add(name, limit);
+    }
+    return make_tag(number, kind);
+  }
+
+  // For the program's threads.
+
+  thread_ring* add_ring() {
+    auto ring = std::make_unique<thread_ring>(this_thread_id());
+    const lock held(rings_mutex_);
+    new_rings_.push_back(std::move(ring));
+    return new_rings_.back().get();
+  }
+
+  /// The background thread has fallen behind, so the ring's own thread does its work.
+  void make_room(thread_ring& ring) {
+    const lock held(mutex_);
+    drain_and_advance();
+    ring.grow();
+  }
+
+  /// Ends a scope that began on another thread.
+  void close_elsewhere(thread_id opened_on, scope_tag tag, uint64_t ticks) {
+    const lock held(mutex_);
+    drain();
+    for (const auto& ring : rings_) {
+      if (ring->thread == opened_on) ++ring->closed_elsewhere;
+    }
+    analyser_.add_scopes(opened_on, [&](auto add) { add(clock_.time_of(ticks), tag); });
+  }
+
+  // For the background thread, and the one that attaches.
+
+  /// Scopes that other threads recorded while tracing began have no GPU records beside them.
+  void begin(bool tracing, nanos now) {
+    const lock held(mutex_);
+    analyser_.observe(now);
+    gpu_complete_ = tracing ? now : never;
+    if (tracing) {
+      gpu_events before;
+      before.blind_spots.push_back({-never, now});
+      analyser_.add(before);
+    } else {
+      analyser_.ignore_devices();
+    }
+  }
+
+  void add(const gpu_events& events) {
+    const lock held(mutex_);
+    analyser_.add(events);
+  }
+
+  void set_gpu_complete(nanos time) {
+    const lock held(mutex_);
+    gpu_complete_ = time;
+  }
+
+  /// The window ends here unless something is recorded later.
+  void stop_clock(nanos time) {
+    const lock held(mutex_);
+    if (!stopped_) analyser_.observe(time);
+    stopped_ = true;
+  }
+
+  void describe_gpu(const gpu_summary& gpu, const name_table* kernel_names,
+                    std::vector<device_description> devices, std::vector<loss> lost) {
+    const lock held(mutex_);
+    known_.gpu = gpu;
+    known_.kernel_names = kernel_names;
+    known_.devices = std::move(devices);
+    known_.lost = std::move(lost);
+  }
+
+  /// Returns the thread that runs the loop, or 0.
+  thread_id update() {
+    const lock held(mutex_);
+    drain_and_advance();
+    return analyser_.loop_thread();
+  }
+
+  /// The sample counts only if the thread has stayed in its region since the last update.
+  void sample_loop_thread(thread_id thread, bool running) {
+    const lock held(mutex_);
+    for (const auto& ring : rings_) {
+      if (ring->thread == thread && !ring->has_entries()) analyser_.sample_loop_thread(running);
+    }
+  }
+
+  std::vector<thread_duty> duties_of(const std::vector<thread_counters>& threads) {
+    const lock held(mutex_);
+    std::vector<thread_duty> duties;
+    duties.reserve(threads.size());
+    for (const thread_counters& known : threads) {
+      duties.push_back(known.thread == analyser_.loop_thread() ? thread_duty::loop
+                       : analyser_.has_launched(known.thread)  ? thread_duty::launcher
+                                                               : thread_duty::loader);
+    }
+    return duties;
+  }
+
+  void add(const host_sample& sample) {
+    const lock held(mutex_);
+    host_.add(sample);
+  }
+
+  bool awaits_operations() {
+    const lock held(mutex_);
+    return analyser_.awaits_operations(monotonic_now());
+  }
+
+  bool has_work_on(int32_t id) {
+    const lock held(mutex_);
+    const std::vector<device_state>& devices = analyser_.figures().devices();
+    return std::any_of(devices.begin(), devices.end(),
+                       [=](const device_state& device) { return device.id == id; });
+  }
+
+  /// The figures up to `time`, from a copy of the analyser: the run goes on undisturbed.
+  [[gnu::cold]] summary summary_at(nanos time) {
+    mutex_.lock();
+    drain();
+    analyser copy = analyser_;
+    const catalog known = known_;
+    const host_history host = host_;
+    const nanos complete = gpu_complete_;
+    if (!stopped_) copy.observe(time);
+    mutex_.unlock();
+
+    copy.finish(complete);
+    analysis_result result = summarise(copy, known);
+    result.figures.host = host.over(result.steady_span);
+    result.figures.verdict = diagnose(result.figures);
+    return std::move(result.figures);
+  }
+
+ private:
+  /// Returns a time before which every edge has been taken.
+  nanos drain() {
+    {
+      const lock held(rings_mutex_);
+      for (auto& ring : new_rings_) rings_.push_back(std::move(ring));
+      new_rings_.clear();
+    }
+    const nanos now = clock_.calibrate();
+    for (size_t i = rings_.size(); i-- > 0;) {
+      thread_ring& ring = *rings_[i];
+      const bool ended = ring.ending && !thread_exists(ring.thread);
+      if (ring.has_entries()) drain(ring, now);
+      if (!ended) continue;
+      rings_[i] = std::move(rings_.back());
+      rings_.pop_back();
+    }
+    return now;
+  }
+
+  [[gnu::noinline]] void drain(thread_ring& ring, nanos now) {
+    const tick_clock clock = clock_;
+    const nanos earliest = created_;
+    const nanos latest = now + second;  // Only a counter that jumped is outside these.
+    analyser_.add_scopes(ring.thread, [&](auto add) {
+      ring.drain([&](const ring_entry& entry) {
+        add(std::clamp(clock.time_of(entry.ticks), earliest, latest), entry.tag);
+      });
+    });
+  }
+
+  void drain_and_advance() {
+    const nanos now = drain();
+    if (!stopped_) analyser_.observe(now);
+    analyser_.advance(std::min(now, gpu_complete_ - margin));
+  }
+
+  const nanos created_ = monotonic_now();
+  tick_clock clock_{counter_is_stable()};
+
+  mutex names_mutex_;
+  name_table names_{longest_region_name};
+
+  mutex rings_mutex_;  ///< Apart, so that a new thread does not wait for a sweep.
+  std::vector<std::unique_ptr<thread_ring>> new_rings_;
+
+  mutex mutex_;
+  std::vector<std::unique_ptr<thread_ring>> rings_;
+  analyser analyser_;
+  catalog known_;
+  host_history host_;
+  nanos gpu_complete_ = created_;
+  bool stopped_ = false;
+};
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop

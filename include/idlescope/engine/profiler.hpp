@@ -1,0 +1,274 @@
+// The one profiler of a process: its background thread, and what other threads may ask of it.
+// Every wait for that thread is bounded, since it calls into the driver.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "../analysis/difference.hpp"
+#include "../platform/signals.hpp"
+#include "../record/recorder.hpp"
+#include "../sources/nvtx_mirror.hpp"
+#include "gpu_watch.hpp"
+#include "output.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+/// A scope that the engine's own work leads to, say in a replaced `operator new`, is not recorded.
+inline __thread bool inside_engine = false;
+
+/// Runs the engine's work. Returns false if memory ran out, which must not reach the program.
+template <class Work>
+bool guarded(Work work) noexcept {
+  const errno_guard keep;
+  const bool outer = std::exchange(inside_engine, true);
+  bool succeeded = true;
+#ifdef __cpp_exceptions
+  try {
+    work();
+  } catch (const std::exception&) {
+    succeeded = false;
+  }
+#else
+  work();
+#endif
+  inside_engine = outer;
+  return succeeded;
+}
+
+inline summary summary_since(const summary& later, const summary& earlier) {
+  summary recent = difference(later, earlier);
+  recent.verdict = diagnose(recent);
+  return recent;
+}
+
+/// How a run ends.
+struct ending {
+  nanos gpu_patience;  ///< How long to wait for work that is still running.
+  bool ends_process;
+};
+
+class profiler {
+ public:
+  explicit profiler(bool shares_paths) : settings_(shares_paths) {}
+
+  collector& events() { return collector_; }
+  bool is_recording() const { return stage_ < stage::reporting; }
+  bool is_reported() const { return stage_ == stage::reported; }
+  bool is_own_thread() const { return own_thread_ == this_thread_id(); }
+  void wake() { bell_.ring(); }
+
+  /// Null unless an NVTX tool is attached.
+  const nvtx_mirror* mirror() const { return mirrored_ ? &mirror_ : nullptr; }
+
+  /// Loads libraries, so no lock may be held: another thread may be inside the loader.
+  [[gnu::cold]] void start(bool inside_driver, cupti_hooks hooks) {
+    hooks_ = hooks;
+    mirrored_ = mirror_.connect();
+    gpu_.attach(settings_.cupti_path, inside_driver, hooks);
+    tracing_ = gpu_.is_tracing();
+    if (const int error = start_quiet_thread(run_thread, this)) {
+      complain(say("cannot start its thread ({}), so it is off", {std::strerror(error)}));
+      stage_ = stage::reported;
+    }
+  }
+
+  summary snapshot() {
+    const nanos now = monotonic_now();
+    if (stage_ == stage::running && tracing_) {
+      const uint32_t ticket = ++polls_asked_;
+      wake();
+      done_.wait_for([&] { return polls_done_ >= ticket || stage_ != stage::running; }, second);
+    }
+    return is_reported() && final_ ? *final_ : summary_at(now);
+  }
+
+  /// Has the GPU's last records taken. The first request decides how.
+  void close_gpu(ending how) {
+    ask_to_close(how);
+    wait_until(stage::gpu_closed, how.gpu_patience + longest_call);
+  }
+
+  void finish(ending how) {
+    ask_to_close(how);
+    report_asked_ = true;
+    wake();
+    if (wait_until(stage::reported, gave_up_ ? 0 : how.gpu_patience + longest_call)) return;
+    // The background thread is stuck in the driver; report what there is without it.
+    const auto report_instead = [](void* self) -> void* {
+      guarded([=] { static_cast<profiler*>(self)->report(); });
+      return nullptr;
+    };
+    if (start_quiet_thread(report_instead, this) == 0) wait_until(stage::reported, longest_call);
+  }
+
+  /// For a signal handler. The background thread reports, then sends the signal again.
+  void finish_for(int signal) {
+    fatal_signal_ = signal;
+    ask_to_close({0, false});
+    report_asked_ = true;
+    wake();
+    // Holding the thread keeps the program from going on, but it may own a lock that the report
+    // needs.
+    done_.wait_for([this] { return is_reported(); }, inside_engine ? 0 : second);
+  }
+
+  void note_main_thread_ended() { main_thread_ended_ = true; }
+
+  void abandon() {
+    stage_ = stage::reported;
+    complain("out of memory, so it is off");
+  }
+
+ private:
+  enum class stage : uint8_t { running, gpu_closed, reporting, reported };
+
+  /// What a call into the driver, or writing the report, is allowed before it counts as stuck.
+  static constexpr nanos longest_call = 3 * second;
+
+  void ask_to_close(ending how) {
+    nanos unasked = -1;
+    if (gpu_patience_ == unasked) ends_process_ = how.ends_process;
+    gpu_patience_.compare_exchange_strong(unasked, how.gpu_patience);
+    wake();
+  }
+
+  bool wait_until(stage reached, nanos longest) {
+    if (is_own_thread()) guarded([this] { serve(); });
+    const bool in_time = done_.wait_for([&] { return stage_ >= reached; }, longest);
+    if (!in_time) gave_up_ = true;
+    return in_time;
+  }
+
+  static void* run_thread(void* argument) {
+    auto& self = *static_cast<profiler*>(argument);
+    self.own_thread_ = this_thread_id();
+    name_this_thread("idlescope");
+    if (!guarded([&] { self.run(); })) self.abandon();
+    self.done_.ring();
+    return nullptr;
+  }
+
+  void run() {
+    for (const std::string& complaint : settings_.complaints) complain(complaint);
+    const nanos started = monotonic_now();
+    nanos next_tick = started;
+    next_progress_ = settings_.every > 0 ? started + settings_.every : never;
+    for (;;) {
+      const uint32_t seen = bell_.rings();
+      serve();
+      if (is_reported()) return;
+      const nanos now = monotonic_now();
+      if (now >= next_tick) {
+        // Short runs need their samples early. The jitter keeps samples out of step with the loop.
+        const bool young = now - started < 3 * second;
+        next_tick =
+            now + (young ? 15 : 90) * millisecond + now / 7 % ((young ? 10 : 20) * millisecond);
+        tick(now, young);
+        if (main_thread_ended_ && is_last_thread()) return;  // The process exits with this thread.
+      } else {
+        gpu_.read();
+        collector_.update();
+      }
+      if (now >= next_progress_ && stage_ == stage::running) show_progress(now);
+      bell_.wait(seen, std::min(next_tick, stage_ == stage::running ? next_progress_ : never) -
+                           monotonic_now());
+    }
+  }
+
+  /// Does what other threads have asked for.
+  void serve() {
+    const auto hurry = [this] { return fatal_signal_ != 0; };
+    if (const uint32_t asked = polls_asked_; asked != polls_done_) {
+      gpu_.settle(monotonic_now(), 5 * millisecond, false, hurry);
+      gpu_.publish();
+      polls_done_ = asked;
+      done_.ring();
+    }
+    if (gpu_patience_ >= 0 && stage_ == stage::running) {
+      gpu_.close(gpu_patience_, ends_process_, hurry);
+      stage running = stage::running;
+      stage_.compare_exchange_strong(running, stage::gpu_closed);
+      done_.ring();
+    }
+    if (report_asked_ && stage_ == stage::gpu_closed) report();
+  }
+
+  void tick(nanos now, bool young) {
+    const bool had_work = gpu_.has_seen_work();
+    gpu_.poll(false);
+    // By now CUDA has set its own exit handlers, and ours must run before them.
+    if (!had_work && gpu_.has_seen_work()) hooks_.on_first_buffer();
+    if (const thread_id loop = collector_.update()) {
+      if (const std::optional<bool> running = is_running(loop))
+        collector_.sample_loop_thread(loop, *running);
+    }
+    if (host_pace_.is_due(now)) {
+      host_pace_.run(now, 0, young ? 100 : 2000, [&] {
+        family_counters family = read_family(own_thread_);
+        const std::vector<thread_duty> duties = collector_.duties_of(family.threads);
+        collector_.add(host_.add(std::move(family), duties, monotonic_now(), thread_cpu_time()));
+      });
+    }
+    if (stage_ == stage::running) gpu_.sample_devices(now);
+    own_cpu_ = thread_cpu_time();
+  }
+
+  [[gnu::cold]] void show_progress(nanos now) {
+    gpu_.settle(now, 5 * millisecond, false, [] { return false; });
+    gpu_.publish();
+    summary whole = summary_at(now);
+    output_.progress(whole, last_progress_ ? summary_since(whole, *last_progress_) : whole);
+    last_progress_ = std::move(whole);
+    next_progress_ =
+        std::max(next_progress_ + settings_.every, monotonic_now() + settings_.every / 2);
+  }
+
+  summary summary_at(nanos time) {
+    summary run = collector_.summary_at(time);
+    run.profiler_cpu_ns = own_cpu_.load();
+    run.rank = settings_.rank;
+    run.world_size = settings_.world_size;
+    return run;
+  }
+
+  [[gnu::cold]] void report() {
+    stage before = stage_;
+    if (before >= stage::reporting || !stage_.compare_exchange_strong(before, stage::reporting))
+      return;
+    final_ = summary_at(monotonic_now());
+    output_.report(*final_);
+    if (fatal_signal_ != 0) send_to_process(fatal_signal_);
+    stage_ = stage::reported;
+    if (fatal_signal_ != 0) send_to_process(fatal_signal_);  // It came between the two lines above.
+    done_.ring();
+    wake();
+  }
+
+  const settings settings_;
+  collector collector_;
+  nvtx_mirror mirror_;
+  std::optional<summary> final_;
+
+  // The background thread's own.
+  gpu_watch gpu_{collector_};
+  cupti_hooks hooks_{};
+  host_sampler host_;
+  pacer host_pace_;
+  output output_{settings_};
+  nanos next_progress_ = never;
+  std::optional<summary> last_progress_;
+
+  doorbell bell_, done_;
+  std::atomic<stage> stage_{stage::running};
+  std::atomic<thread_id> own_thread_{0};
+  std::atomic<uint32_t> polls_asked_{0}, polls_done_{0};
+  std::atomic<nanos> gpu_patience_{-1}, own_cpu_{0};
+  std::atomic<int> fatal_signal_{0};
+  std::atomic<bool> mirrored_{false}, tracing_{false}, ends_process_{false}, report_asked_{false};
+  std::atomic<bool> gave_up_{false}, main_thread_ended_{false};
+};
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop

@@ -1,0 +1,49 @@
+// All that crosses between a module with scopes and the module that holds the engine: plain data
+// and function pointers. Needs no C++ library.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "../model/kind.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+struct ring_entry {
+  uint64_t ticks;
+  scope_tag tag;
+};
+
+/// The writing end of one thread's ring. The engine reads `head`; all else is the thread's own.
+struct ring_writer {
+  uint64_t head;   ///< Entries written so far.
+  uint64_t limit;  ///< At this many, the thread goes through `engine_table::record`.
+  uint64_t mask;
+  ring_entry* entries;
+  uint32_t thread;
+};
+
+/// No scope has this tag: the profiler is off.
+inline constexpr scope_tag no_tag = 1;
+
+enum class start_reason : uint8_t {
+  first_use,
+  request,    ///< The only reason that starts a profiler in a forked child.
+  injection,  ///< A request from inside the driver's own start-up.
+};
+
+struct engine_table {
+  void (*start)(start_reason reason) noexcept;
+  scope_tag (*tag_for)(const char* name, size_t size, region_kind kind, bool literal) noexcept;
+  /// The slow way to record an edge. It points `ring`, a thread-local variable of the calling
+  /// module, at the thread's ring. A closing edge names the thread that opened its scope.
+  void (*record)(ring_writer** ring, scope_tag tag, uint32_t opened_on) noexcept;
+  /// Hands a packed summary to `receive`.
+  void (*snapshot)(void (*receive)(void* context, const char* bytes, size_t size),
+                   void* context) noexcept;
+  void (*finish)() noexcept;
+};
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop

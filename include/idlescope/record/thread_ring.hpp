@@ -1,0 +1,72 @@
+// One thread's ring of scope edges: the thread writes, and whoever holds the engine's lock reads.
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "abi.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+class alignas(64) thread_ring : public ring_writer {
+ public:
+  /// Most threads never outgrow the first size.
+  static constexpr uint64_t first_capacity = uint64_t{1} << 11;
+  static constexpr uint64_t last_capacity = uint64_t{1} << 16;
+
+  explicit thread_ring(uint32_t owner) : ring_writer{0, 0, 0, nullptr, owner} {
+    allocate(first_capacity);
+  }
+
+  // For the writing thread.
+
+  uint64_t capacity() const { return mask + 1; }
+  uint64_t room() const { return tail_.load(std::memory_order_acquire) + capacity() - head; }
+
+  /// Stops the fast path when the ring is half full, to wake the reader, and again when it is full.
+  void renew_limit() {
+    const uint64_t left = room();
+    limit = head + (left > capacity() / 2 ? left - capacity() / 2 : left);
+  }
+
+  /// The ring must be empty and the reader locked out.
+  void grow() {
+    if (capacity() < last_capacity)
+      allocate(capacity() * 8 < last_capacity ? capacity() * 8 : last_capacity);
+  }
+
+  // For the reader.
+
+  bool has_entries() const { return written() > tail_.load(std::memory_order_relaxed); }
+
+  template <class Receiver>
+  void drain(Receiver receive) {
+    const uint64_t end = written();
+    const ring_entry* const slots = storage_.get();
+    const uint64_t wrap = mask;
+    for (uint64_t at = tail_.load(std::memory_order_relaxed); at < end; ++at)
+      receive(slots[at & wrap]);
+    tail_.store(end, std::memory_order_release);
+  }
+
+  /// The thread has begun to end, though its destructors may still record.
+  alignas(64) std::atomic<bool> ending{false};
+  /// Scopes of this thread that another has closed since its last edge.
+  std::atomic<uint32_t> closed_elsewhere{0};
+
+ private:
+  uint64_t written() const { return __atomic_load_n(&head, __ATOMIC_ACQUIRE); }
+
+  void allocate(uint64_t size) {
+    storage_.reset(new ring_entry[size]);  // Left untouched, so unused pages cost nothing.
+    entries = storage_.get();
+    mask = size - 1;
+  }
+
+  std::atomic<uint64_t> tail_{0};
+  std::unique_ptr<ring_entry[]> storage_;
+};
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop

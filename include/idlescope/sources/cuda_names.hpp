@@ -1,0 +1,144 @@
+// What the names of CUDA's calls and kernels say about them.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+#include "../model/events.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+inline bool starts_with(std::string_view text, std::string_view start) {
+  return text.substr(0, start.size()) == start;
+}
+
+[[gnu::noinline]] inline bool starts_with_any(std::string_view text,
+                                              std::initializer_list<const char*> starts) {
+  for (const char* start : starts) {
+    if (starts_with(text, start)) return true;
+  }
+  return false;
+}
+
+/// A runtime or driver function's name without "cuda" or "cu".
+inline std::string_view call_verb(std::string_view name) {
+  if (starts_with(name, "__")) name.remove_prefix(2);
+  return name.substr(starts_with(name, "cuda") ? 4 : starts_with(name, "cu") ? 2 : 0);
+}
+
+struct call_traits {
+  call_class waits_for = call_class::other;
+  call_role role = call_role::none;
+};
+
+inline call_traits classify_call(std::string_view name) {
+  const std::string_view verb = call_verb(name);
+  if (starts_with(verb, "Memcpy")) return {call_class::transfer, call_role::copy};
+  if (starts_with(verb, "Memset")) return {call_class::other, call_role::copy};
+  if (verb.find("Synchronize") != std::string_view::npos) {
+    return {call_class::sync, starts_with_any(verb, {"Device", "Ctx", "Thread"})
+                                  ? call_role::device_sync
+                                  : call_role::none};
+  }
+  if (starts_with_any(
+          verb, {"Malloc", "Free", "HostAlloc", "HostRegister", "HostUnregister", "MemAlloc",
+                 "MemFree", "MemHostAlloc", "MemHostRegister", "MemHostUnregister", "MemCreate",
+                 "MemRelease", "MemMap", "MemUnmap", "MemSetAccess", "MemAddress"})) {
+    return {call_class::alloc, call_role::none};
+  }
+  if (starts_with_any(verb, {"LaunchKernel", "LaunchCooperative"}))
+    return {call_class::other, call_role::kernel_launch};
+  if (starts_with(verb, "GraphLaunch")) return {call_class::other, call_role::graph_launch};
+  if (starts_with(verb, "StreamBeginCapture")) return {call_class::other, call_role::begin_capture};
+  if (starts_with(verb, "StreamEndCapture")) return {call_class::other, call_role::end_capture};
+  return {};
+}
+
+/// Frequent calls that neither launch nor wait, so tracing them would only cost time.
+inline bool is_noise(std::string_view name) {
+  return starts_with_any(call_verb(name), {"GetDevice_",
+                                           "GetLastError",
+                                           "PeekAtLastError",
+                                           "EventQuery",
+                                           "EventRecord",
+                                           "EventElapsedTime",
+                                           "StreamQuery",
+                                           "StreamWaitEvent",
+                                           "StreamIsCapturing",
+                                           "StreamGet",
+                                           "ThreadExchangeStreamCaptureMode",
+                                           "DeviceGetAttribute",
+                                           "DeviceGetStreamPriorityRange",
+                                           "DevicePrimaryCtxGetState",
+                                           "CtxGet",
+                                           "CtxSetCurrent",
+                                           "CtxPushCurrent",
+                                           "CtxPopCurrent",
+                                           "FuncGet",
+                                           "FuncSet",
+                                           "KernelGet",
+                                           "KernelSet",
+                                           "GetKernel",
+                                           "GetFuncBySymbol",
+                                           "Occupancy",
+                                           "PointerGetAttribute",
+                                           "PushCallConfiguration",
+                                           "PopCallConfiguration",
+                                           "GetProcAddress",
+                                           "DriverGetVersion",
+                                           "TensorMapEncode"});
+}
+
+inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+inline work_kind kernel_kind(std::string_view name) {
+  if (starts_with(name, "_Z")) {
+    name.remove_prefix(starts_with_any(name, {"_ZN", "_ZL"}) ? 3 : 2);
+    while (!name.empty() && is_digit(name[0])) name.remove_prefix(1);
+  }
+  bool is_nccl = name.size() >= 4;
+  for (size_t i = 0; is_nccl && i < 4; ++i) is_nccl = (name[i] | 0x20) == "nccl"[i];
+  return is_nccl ? work_kind::communication : work_kind::compute;
+}
+
+/// The function's own identifier in a mangled name. Unlike the demangler, this reads names of any
+/// length, and those that were cut short.
+inline std::string_view mangled_identifier(std::string_view name) {
+  const bool nested = starts_with(name, "_ZN");
+  std::string_view rest = name.substr(nested ? 3 : 2);
+  std::string_view last = name;
+  do {
+    if (starts_with(rest, "L")) rest.remove_prefix(1);
+    size_t length = 0, at = 0;
+    for (; at < rest.size() && at < 4 && is_digit(rest[at]); ++at)
+      length = 10 * length + static_cast<size_t>(rest[at] - '0');
+    if (length == 0 || at + length > rest.size()) break;
+    last = rest.substr(at, length);
+    rest.remove_prefix(at + length);
+  } while (nested);
+  return last;
+}
+
+/// The function's name alone: no return type, namespace, template arguments or parameters.
+[[gnu::cold]] inline std::string short_kernel_name(const std::string& name) {
+  if (starts_with(name, "_Z")) return std::string(mangled_identifier(name));
+  std::string_view rest = name;
+  constexpr std::string_view anonymous = "(anonymous namespace)::";
+  for (size_t at = 0; at < rest.size(); ++at) {
+    if (starts_with(rest.substr(at), anonymous)) {
+      rest.remove_prefix(at + anonymous.size());
+    } else if (rest[at] == ':' || (rest[at] == ' ' && rest.substr(0, at) == "void")) {
+      rest.remove_prefix(at + 1);
+    } else {
+      if (at > 0 && (rest[at] == '<' || rest[at] == '(')) return std::string(rest.substr(0, at));
+      continue;
+    }
+    at = SIZE_MAX;  // Start again at the front.
+  }
+  return rest.empty() ? name : std::string(rest);
+}
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop

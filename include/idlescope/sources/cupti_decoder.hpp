@@ -1,0 +1,251 @@
+// Turns a buffer of CUPTI's records into events on the monotonic clock.
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <vector>
+
+#include "../model/derive.hpp"
+#include "../model/names.hpp"
+#include "cuda_names.hpp"
+#include "cupti_abi.hpp"
+#include "cupti_buffers.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+/// What to add to CUPTI's times. Around a step of its clock, either offset may be the right one.
+struct clock_offsets {
+  nanos current = 0, before_step = 0;
+};
+
+class cupti_decoder {
+ public:
+  /// Function ids are below this in every release so far; a higher one is a call like any other.
+  static constexpr uint32_t function_ids = 1536;
+
+  cupti_decoder(const cupti::functions& api, uint32_t version) : api_(api), version_(version) {
+    for (uint32_t id = 0; id < 2 * function_ids; ++id) {
+      const char* name = nullptr;
+      const int domain = id < function_ids ? cupti::runtime_domain : cupti::driver_domain;
+      if (api.get_callback_name(domain, id % function_ids, &name) != cupti::success ||
+          name == nullptr)
+        continue;
+      traits_[id] = classify_call(name);
+      if (is_noise(name)) noise_.push_back(id);
+    }
+  }
+
+  /// Switches off the calls that say nothing. Enabling their kind switches them on, so it goes
+  /// first.
+  void silence_noise() const {
+    if (api_.enable_runtime_api == nullptr || api_.enable_driver_api == nullptr) return;
+    for (const uint32_t id : noise_)
+      (id < function_ids ? api_.enable_runtime_api : api_.enable_driver_api)(id % function_ids, 0);
+  }
+
+  /// Records of the profiler's own thread are left out. Older releases name it by its handle.
+  void ignore_thread(thread_id id, thread_id handle) {
+    own_thread_ = id;
+    own_handle_ = handle;
+  }
+
+  /// Times before this are invalid.
+  void set_earliest(nanos time) { earliest_ = time; }
+
+  /// After a `forced` flush, a record without an end is still running.
+  void decode(const activity_buffer& buffer, clock_offsets offsets, bool forced,
+              gpu_events& events) {
+    buffer_ = buffer;
+    offsets_ = offsets;
+    forced_ = forced;
+    streams_.assign(events.operations.size(), 0);
+    std::memset(names_seen_, 0, sizeof names_seen_);  // A pointer may name another kernel later.
+    const int64_t invalid_before = invalid_;
+    void* record = nullptr;
+    int result = cupti::success;
+    while ((result = api_.next_record(buffer.data, buffer.valid, &record)) == cupti::success) {
+      switch (*static_cast<const uint32_t*>(record)) {
+        case cupti::kernel_kind:
+          add_kernel(*static_cast<const cupti::kernel_record*>(record), events);
+          break;
+        case cupti::runtime_kind:
+        case cupti::driver_kind:
+        case cupti::internal_launch_kind:
+          add_call(*static_cast<const cupti::api_record*>(record), events);
+          break;
+        case cupti::memcpy_kind:
+        case cupti::memset_kind:
+        case cupti::peer_copy_kind:
+          add_copy(*static_cast<const cupti::memory_record*>(record), events);
+          break;
+        case cupti::overhead_kind:
+          add_overhead(*static_cast<const cupti::overhead_record*>(record), events);
+          break;
+        default: break;
+      }
+    }
+    if (result != cupti::end_of_buffer) {
+      ++unreadable_;
+      events.blind_spots.push_back({buffer.lent, buffer.returned});
+    }
+    if (invalid_ != invalid_before) bound_invalid(events.operations);
+  }
+
+  const name_table& kernel_names() const { return kernel_names_; }
+  int64_t own_calls() const { return own_calls_; }
+
+  void count_losses(std::vector<loss>& lost) const {
+    count_loss(lost, "invalid_times", invalid_);
+    count_loss(lost, "unfinished_records", unfinished_);
+    count_loss(lost, "unreadable_buffers", unreadable_);
+  }
+
+ private:
+  struct seen_name {
+    const char* pointer;
+    uint32_t number;
+    work_kind kind;
+  };
+
+  /// False, and counted, if the times are missing, reversed or far from when they could be.
+  bool convert(uint64_t start, uint64_t end, nanos& from, nanos& until) {
+    if (start != 0 && start <= end && end < static_cast<uint64_t>(never)) {
+      const auto distance = [&](nanos offset) {
+        return std::abs(static_cast<nanos>(end) + offset - buffer_.returned);
+      };
+      const nanos offset = offsets_.current == offsets_.before_step ||
+                                   distance(offsets_.current) <= distance(offsets_.before_step)
+                               ? offsets_.current
+                               : offsets_.before_step;
+      from = static_cast<nanos>(start) + offset;
+      until = static_cast<nanos>(end) + offset;
+      if (from >= earliest_ && until <= buffer_.returned + 100 * millisecond) return true;
+    }
+    const bool running = forced_ && end == 0;
+    ++(running ? unfinished_ : invalid_);
+    from = buffer_.lent;
+    until = running ? never : buffer_.returned;
+    return false;
+  }
+
+  template <class Record>
+  operation& add_operation(const Record& record, work_kind kind, gpu_events& events) {
+    operation& work = events.operations.emplace_back();
+    work.kind =
+        convert(record.start, record.end, work.start, work.end) ? kind : work_kind::unmeasured;
+    work.device = static_cast<int32_t>(record.device);
+    work.correlation = record.correlation;
+    streams_.push_back(record.stream);
+    return work;
+  }
+
+  void add_kernel(const cupti::kernel_record& record, gpu_events& events) {
+    const char* name = record.name != nullptr ? record.name : "(unnamed)";
+    seen_name& seen = names_seen_[reinterpret_cast<uintptr_t>(name) * 0x9E3779B97F4A7C15U >> 55];
+    if (seen.pointer != name) seen = {name, kernel_names_.add(name), kernel_kind(name)};
+    operation& work = add_operation(record, seen.kind, events);
+    work.name = seen.number;
+    work.size = 1;
+    for (const int32_t blocks : record.grid) work.size *= std::clamp(blocks, 0, 1 << 20);
+  }
+
+  void add_copy(const cupti::memory_record& record, gpu_events& events) {
+    operation& work = add_operation(record, work_kind::copy, events);
+    work.size = static_cast<int64_t>(std::min(record.bytes, uint64_t{1} << 44));
+    if (record.kind == cupti::memset_kind) {
+      work.route = copy_route::fill;
+      return;
+    }
+    if (record.kind == cupti::peer_copy_kind) work.correlation = record.peer_correlation;
+    work.pageable = record.source_kind == cupti::pageable_memory ||
+                    record.destination_kind == cupti::pageable_memory;
+    switch (record.copy_kind) {
+      case cupti::to_device:
+      case cupti::to_array: work.route = copy_route::to_device; break;
+      case cupti::to_host:
+      case cupti::from_array: work.route = copy_route::to_host; break;
+      case cupti::between_peers: work.route = copy_route::between_devices; break;
+      case cupti::on_host: work.route = copy_route::other; break;
+      default: work.route = copy_route::on_device;
+    }
+  }
+
+  bool is_own(thread_id thread) const { return thread == own_thread_ || thread == own_handle_; }
+
+  void add_call(const cupti::api_record& record, gpu_events& events) {
+    if (is_own(record.thread)) {
+      ++own_calls_;
+      return;
+    }
+    call event;
+    if (!convert(record.start, record.end, event.start, event.end)) return;
+    event.thread = record.thread;
+    event.correlation = record.correlation;
+    event.failed = record.result != 0 && record.result != cupti::not_ready;
+    if (record.kind != cupti::internal_launch_kind && record.function < function_ids) {
+      const call_traits traits =
+          traits_[record.function + (record.kind == cupti::driver_kind ? function_ids : 0)];
+      event.waits_for = traits.waits_for;
+      event.role = traits.role;
+    }
+    events.calls.push_back(event);
+  }
+
+  void add_overhead(const cupti::overhead_record& record, gpu_events& events) {
+    if (version_ >= cupti::extended_overhead_version)
+      std::free(reinterpret_cast<const cupti::extended_overhead_record&>(record).data);
+    overhead event;
+    switch (record.cause) {
+      case cupti::compiler:
+      case cupti::module_loading:
+      case cupti::function_loading: event.cause = overhead_class::startup; break;
+      case cupti::buffer_flush:
+      case cupti::instrumentation:
+      case cupti::resource:
+      case cupti::buffer_request: event.cause = overhead_class::profiler; break;
+      default: return;
+    }
+    // Flushing on the background thread holds nobody up.
+    if (record.object_kind == cupti::thread_object && is_own(record.thread)) return;
+    if (convert(record.start, record.end, event.start, event.end))
+      events.overheads.push_back(event);
+  }
+
+  /// An operation without times ended before a later one of its stream began.
+  [[gnu::cold]] void bound_invalid(std::vector<operation>& operations) const {
+    size_t searches_left = 256;
+    for (size_t i = 0; i < operations.size() && searches_left > 0; ++i) {
+      operation& lost = operations[i];
+      if (lost.kind != work_kind::unmeasured || lost.end == never) continue;
+      --searches_left;
+      for (size_t j = 0; j < operations.size(); ++j) {
+        const operation& next = operations[j];
+        const bool later = static_cast<int32_t>(next.correlation - lost.correlation) > 0;
+        if (later && next.kind != work_kind::unmeasured && next.device == lost.device &&
+            streams_[j] == streams_[i])
+          lost.end = std::min(lost.end, next.start);
+      }
+    }
+  }
+
+  const cupti::functions& api_;
+  uint32_t version_;
+  call_traits traits_[2 * function_ids];  ///< The runtime's, then the driver's.
+  std::vector<uint32_t> noise_;
+  name_table kernel_names_{longest_kernel_name};
+  seen_name names_seen_[512] = {};
+  thread_id own_thread_ = 0, own_handle_ = 0;
+  nanos earliest_ = 0;
+
+  activity_buffer buffer_;
+  clock_offsets offsets_;
+  bool forced_ = false;
+  std::vector<uint32_t> streams_;  ///< Of each operation.
+
+  int64_t own_calls_ = 0, invalid_ = 0, unfinished_ = 0, unreadable_ = 0;
+};
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop

@@ -1,0 +1,138 @@
+// Samples the host's counters, and keeps a bounded history from which any stretch can be read.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "../model/derive.hpp"
+#include "../platform/process_counters.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+/// Totals since sampling began.
+struct host_sample {
+  nanos time = 0;
+  host_summary totals;
+  nanos loader_presence = 0, worker_presence = 0;  ///< How many were at work, times how long.
+};
+
+class host_history {
+ public:
+  /// The newest sample is always kept; older ones thin out evenly as the run grows.
+  void add(const host_sample& sample) {
+    const size_t size = samples_.size();
+    if (size >= 2 && samples_[size - 1].time - samples_[size - 2].time < spacing_)
+      samples_.pop_back();
+    samples_.push_back(sample);
+    if (samples_.size() <= most_samples) return;
+    for (size_t i = 0; i <= most_samples / 2; ++i) samples_[i] = samples_[2 * i];
+    samples_.resize(most_samples / 2 + 1);
+    spacing_ = (samples_.back().time - samples_.front().time) / static_cast<nanos>(samples_.size());
+  }
+
+  /// Nothing if too little of the span was sampled.
+  [[gnu::cold]] std::optional<host_summary> over(interval span) const {
+    const host_sample *first = nullptr, *last = nullptr;
+    for (const host_sample& sample : samples_) {
+      if (sample.time < span.start || sample.time > span.end) continue;
+      if (first == nullptr) first = &sample;
+      last = &sample;
+    }
+    if (first == nullptr || last->time - first->time < 50 * millisecond) return std::nullopt;
+    host_summary host = last->totals;
+    subtract(host, first->totals);
+    host.loaders =
+        (last->loader_presence - first->loader_presence + host.wall_ns / 2) / host.wall_ns;
+    host.workers =
+        (last->worker_presence - first->worker_presence + host.wall_ns / 2) / host.wall_ns;
+    return host;
+  }
+
+ private:
+  static constexpr size_t most_samples = 512;
+
+  std::vector<host_sample> samples_;
+  nanos spacing_ = 0;
+};
+
+enum class thread_duty : uint8_t {
+  loop,
+  launcher,  ///< Such as a framework's thread for the backward pass.
+  loader,    ///< Any other.
+};
+
+class host_sampler {
+ public:
+  /// Adds what has been counted since the last call. `duties` has one entry for each thread.
+  [[gnu::cold]] const host_sample& add(family_counters family,
+                                       const std::vector<thread_duty>& duties, nanos now,
+                                       nanos own_cpu) {
+    host_summary& totals = total_.totals;
+    if (total_.time != 0) add_interval(family, duties, now - total_.time, own_cpu - own_cpu_);
+    total_.time = now;
+    totals.storage_read_bytes = family.storage_read_bytes;
+    totals.throttled_ns = quota_.throttled();
+    totals.core_quota = quota_.cores();
+    totals.cores_allowed = family.cores_allowed;
+    totals.cores_online = cores_online_;
+    keep_largest(family.threads,
+                 [](const thread_counters& counters) { return -int64_t{counters.thread}; });
+    last_ = std::move(family);
+    own_cpu_ = own_cpu;
+    return total_;
+  }
+
+ private:
+  void add_interval(const family_counters& family, const std::vector<thread_duty>& duties,
+                    nanos length, nanos own_cpu) {
+    host_summary& totals = total_.totals;
+    nanos loaders = family.own_cpu - last_.own_cpu - own_cpu;
+    const nanos workers = family.descendants_cpu - last_.descendants_cpu;
+    nanos seen = 0, busiest = 0;
+    int64_t last_worker = 0;
+    for (size_t i = 0; i < family.threads.size(); ++i) {
+      const thread_counters& now = family.threads[i];
+      const thread_counters before = earlier(now);
+      const nanos cpu = now.cpu - before.cpu;
+      if (now.run_queue)
+        totals.run_queue_ns =
+            totals.run_queue_ns.value_or(0) + *now.run_queue - before.run_queue.value_or(0);
+      if (duties[i] != thread_duty::loader) {
+        loaders -= cpu;
+        if (duties[i] == thread_duty::loop) totals.loop_cpu_ns += cpu;
+        continue;
+      }
+      seen += cpu;
+      busiest = std::max(busiest, cpu);
+      if (cpu < length / 20) continue;
+      if (!now.in_descendant) total_.loader_presence += length;
+      if (now.in_descendant && std::exchange(last_worker, now.process) != now.process)
+        total_.worker_presence += length;
+    }
+    totals.wall_ns += length;
+    totals.loader_cpu_ns += loaders;
+    totals.worker_cpu_ns += workers;
+    // Threads that came and went between two samples show only in the totals.
+    totals.busiest_loader_cpu_ns += std::max(busiest, std::min(loaders + workers - seen, length));
+  }
+
+  /// All zero for a thread that is new.
+  thread_counters earlier(const thread_counters& now) const {
+    const auto found = std::partition_point(
+        last_.threads.begin(), last_.threads.end(),
+        [&](const thread_counters& known) { return known.thread < now.thread; });
+    return found != last_.threads.end() && found->thread == now.thread && found->cpu <= now.cpu
+               ? *found
+               : thread_counters{};
+  }
+
+  cpu_quota quota_;
+  int64_t cores_online_ = cores_online();
+  family_counters last_;
+  nanos own_cpu_ = 0;
+  host_sample total_;
+};
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop
