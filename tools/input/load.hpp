@@ -1,0 +1,19 @@
+// Any file that the command reads, as a summary.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "recording.hpp"
+
+namespace idlescope::tools {
+
+struct loaded_run {
+  summary figures;
+  std::vector<std::string> warnings;
+};
+
+/// The format is told from the contents. Throws `input_error` with the file's name and the cause.
+loaded_run load(const std::string& path, const region_rules& rules = {});
+
+}  // namespace idlescope::tools

@@ -1,0 +1,97 @@
+// The events of a recorded run, whatever its format, and their way through the analyser.
+// Files are never in time order, so all of it is held until the end.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "idlescope/model/catalog.hpp"
+#include "idlescope/model/events.hpp"
+
+namespace idlescope::tools {
+
+/// The user's word on which regions are steps and data waits. A final '*' matches any ending.
+struct region_rules {
+  std::vector<std::string> steps, data;
+};
+
+class recording {
+ public:
+  /// Times from here on would overflow the analysis. It is the year 2100 in nanoseconds since 1970.
+  static constexpr nanos latest_time = 4'102'444'800 * detail::second;
+  /// Sums of durations must not overflow either.
+  static constexpr nanos longest_window = nanos{366} * 24 * 3600 * detail::second;
+
+  explicit recording(region_rules rules);
+
+  /// A number for a thread, from 1.
+  detail::thread_id thread(std::string_view process, std::string_view name);
+
+  /// The kind that the user gave this name, if any.
+  std::optional<region_kind> chosen_kind(std::string_view name) const;
+
+  /// Nothing, and counted, if the times are missing or out of range.
+  std::optional<detail::interval> span(std::optional<nanos> start, std::optional<nanos> duration);
+
+  void add_region(detail::thread_id on, detail::interval time, std::string_view name,
+                  region_kind kind);
+  /// For formats that hold each thread's edges in order.
+  void add_edge(detail::thread_id on, nanos time, std::string_view name, region_kind kind,
+                detail::edge_action action);
+  void add_call(detail::thread_id on, detail::interval time, std::string_view name,
+                uint32_t correlation, bool failed = false);
+  /// `time` is nothing for an operation that ran at an unknown time.
+  detail::operation& add_operation(std::optional<detail::interval> time, int32_t device,
+                                   uint32_t correlation, detail::work_kind kind);
+  void add_kernel(std::optional<detail::interval> time, int32_t device, uint32_t correlation,
+                  std::string_view name, int64_t blocks);
+
+  /// Throws `input_error` if there is nothing to analyse.
+  summary analyse();
+
+  detail::gpu_events events;
+  detail::catalog known;
+  std::vector<detail::device_description>
+      devices;  ///< Listed in the summary only if they ran something.
+  std::optional<int64_t> rank, world_size;
+  std::optional<detail::interval> window;  ///< Where the format states one.
+  nanos complete = detail::never;
+  bool status_is_stated = false;
+  bool ends_early = false;  ///< The file stops among its events.
+  std::vector<std::string> warnings;
+
+ private:
+  struct region {
+    detail::interval time;
+    detail::scope_tag tag;
+  };
+  struct edge {
+    nanos time;
+    detail::scope_tag tag;
+  };
+  struct thread_events {
+    std::vector<region> regions;
+    std::vector<edge> edges;
+  };
+
+  detail::scope_tag tag_for(std::string_view name, region_kind kind);
+  static void nest(thread_events& own);
+  detail::interval extent() const;
+  void place_untimed_operations();
+  void decide_status();
+  void check_rules();
+
+  region_rules rules_;
+  std::map<std::string, detail::thread_id, std::less<>> thread_numbers_;
+  std::string thread_key_;
+  std::vector<thread_events> threads_;
+  detail::name_table region_names_{detail::longest_region_name};
+  detail::name_table kernel_names_{detail::longest_kernel_name};
+  int64_t invalid_times_ = 0;
+};
+
+}  // namespace idlescope::tools
