@@ -25,7 +25,7 @@ inline void start() noexcept {
 /// Waits up to 10 s for the GPU's last records and reports now. Otherwise exit does.
 /// Nothing is recorded afterwards.
 inline void finish() noexcept {
-  if (const detail::engine_table* engine = detail::find_engine()) engine->finish();
+  if (const detail::engine_table* engine = detail::find_engine()) engine->finish(false);
 }
 
 /// The figures so far. It does not synchronise the GPU, so work in flight is unmeasured.

@@ -21,6 +21,8 @@ class byte_source {
   /// Valid until the next call; empty at the end.
   std::string_view next();
 
+  bool is_gzipped() const { return gzdirect(file_.get()) == 0; }
+
   /// The gzip stream stopped before its end.
   bool is_cut_off() const { return cut_off_; }
 

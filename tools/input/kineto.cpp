@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include <cstring>
+
 #include "idlescope/sources/cuda_names.hpp"
 
 namespace idlescope::tools {
@@ -9,36 +11,20 @@ namespace {
 
 using namespace detail;
 
-bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
+bool is_step(std::string_view name) { return starts_with(name, "ProfilerStep#"); }
+bool is_data(std::string_view name) { return starts_with(name, "enumerate(Data"); }
 
 void read_region(const chrome_event& event, recording& run, bool is_annotation) {
   const std::string& name = event[chrome_event::name];
-  const bool is_step = starts_with(name, "ProfilerStep#");
-  const bool is_data = starts_with(name, "enumerate(Data");
   // The 2021 schema files annotations among the operators.
-  if (!is_annotation && !is_step && !is_data && !starts_with(name, "Optimizer.") &&
+  if (!is_annotation && !is_step(name) && !is_data(name) && !starts_with(name, "Optimizer.") &&
       !run.chosen_kind(name))
     return;
-  if (const auto time = span_of(event, run)) {
-    run.add_region(thread_of(event, run), *time, is_step ? "step" : std::string_view(name),
-                   is_step   ? region_kind::step
-                   : is_data ? region_kind::data
-                             : region_kind::region);
-  }
+  if (const auto time = span_of(event, run))
+    add_annotation(run, thread_of(event, run), *time, name);
 }
 
-void read_overhead(const chrome_event& event, recording& run) {
-  const std::string& name = event[chrome_event::name];
-  if (contains(name, "Command Buffer")) return;  // The GPU was ahead of the host.
-  const bool is_startup =
-      contains(name, "Loading") || contains(name, "Compil") || contains(name, "JIT");
-  if (const auto time = span_of(event, run)) {
-    run.events.overheads.push_back(
-        {time->start, time->end, is_startup ? overhead_class::startup : overhead_class::profiler});
-  }
-}
+}  // namespace
 
 int32_t device_of(const chrome_event& event) {
   const std::string& stated = event[chrome_event::device];
@@ -46,7 +32,22 @@ int32_t device_of(const chrome_event& event) {
       parse_decimal(stated.empty() ? event[chrome_event::process] : stated).value_or(0));
 }
 
-}  // namespace
+void add_annotation(recording& run, thread_id thread, interval time, std::string_view name) {
+  run.add_region(thread, time, is_step(name) ? "step" : name,
+                 is_step(name)   ? region_kind::step
+                 : is_data(name) ? region_kind::data
+                                 : region_kind::region);
+}
+
+void add_overhead(recording& run, std::optional<interval> time, std::string_view description) {
+  const auto says = [text = std::string(description)](const char* word) {
+    return strcasestr(text.c_str(), word) != nullptr;
+  };
+  if (!time || says("command buffer")) return;  // That is the host running ahead of the GPU.
+  const bool is_startup = says("load") || says("compil") || says("JIT");
+  run.events.overheads.push_back(
+      {time->start, time->end, is_startup ? overhead_class::startup : overhead_class::profiler});
+}
 
 void describe_copy(operation& copy, std::string_view description, std::optional<int64_t> bytes) {
   const auto says = [&](std::string_view a, std::string_view b) {
@@ -58,7 +59,9 @@ void describe_copy(operation& copy, std::string_view description, std::optional<
                : says("PtoP", "P2P")    ? copy_route::between_devices
                : says("DtoD", "D2D")    ? copy_route::on_device
                                         : copy_route::other;
-  copy.pageable = says("Pageable", "pageable");
+  copy.memory = says("Pageable", "pageable") ? host_memory::pageable
+                : says("Pinned", "pinned")   ? host_memory::pinned
+                                             : host_memory::unknown;
   copy.size = std::clamp<int64_t>(bytes.value_or(0), 0, int64_t{1} << 44);
 }
 
@@ -73,7 +76,8 @@ bool read_kineto_event(const chrome_event& event, recording& run) {
     read_region(event, run, is("user_annotation"));
   } else if (is("cuda_runtime") || is("cuda_driver") || is("runtime")) {
     if (const auto time = span_of(event, run))
-      run.add_call(thread_of(event, run), *time, event[chrome_event::name], correlation_of(event));
+      run.add_call(thread_of(event, run), *time, event[chrome_event::name], correlation_of(event),
+                   event[chrome_event::result] == "failed");
   } else if (is("kernel")) {
     run.add_kernel(span_of(event, run), device_of(event), correlation_of(event),
                    event[chrome_event::name], event.blocks);
@@ -82,7 +86,7 @@ bool read_kineto_event(const chrome_event& event, recording& run) {
                                     work_kind::copy),
                   event[chrome_event::name], parse_decimal(event[chrome_event::bytes]));
   } else if (is("overhead")) {
-    read_overhead(event, run);
+    add_overhead(run, span_of(event, run), event[chrome_event::name]);
   } else {
     return is("python_function") || is("gpu_user_annotation") || is("cuda_sync") || is("trace");
   }
@@ -96,8 +100,8 @@ void read_kineto_header(const json_value& root, recording& run) {
                            device["numSms"].integer(),
                            {}});
   }
-  run.rank = root["distributedInfo"]["rank"].integer();
   run.world_size = root["distributedInfo"]["world_size"].integer();
+  if (run.world_size != 1) run.rank = root["distributedInfo"]["rank"].integer();
 }
 
 }  // namespace idlescope::tools

@@ -11,6 +11,22 @@ bool read_kineto_event(const chrome_event& event, recording& run);
 
 void read_kineto_header(const json_value& root, recording& run);
 
+// What the other readers share with this one.
+
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+int32_t device_of(const chrome_event& event);
+
+/// A region, which is a step or a data wait if PyTorch's name for it says so.
+void add_annotation(recording& run, detail::thread_id thread, detail::interval time,
+                    std::string_view name);
+
+/// Classifies an overhead by its description.
+void add_overhead(recording& run, std::optional<detail::interval> time,
+                  std::string_view description);
+
 /// An event's times, which are in microseconds.
 inline std::optional<detail::interval> span_of(const chrome_event& event, recording& run) {
   return run.span(parse_decimal(event[chrome_event::time], 3),

@@ -4,12 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "idlescope/model/job.hpp"
 #include "recording.hpp"
 
 namespace idlescope::tools {
 
 struct loaded_run {
   summary figures;
+  std::optional<job_summary> job;  ///< If the file is the summary of a whole job.
   std::vector<std::string> warnings;
 };
 

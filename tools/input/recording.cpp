@@ -55,7 +55,18 @@ scope_tag recording::tag_for(std::string_view name, region_kind kind) {
 }
 
 void recording::add_region(thread_id on, interval time, std::string_view name, region_kind kind) {
-  threads_[on - 1].regions.push_back({time, tag_for(name, kind)});
+  const scope_tag tag = tag_for(name, kind);
+  threads_[on - 1].regions.push_back({time, tag});
+  if (kind_of(tag) == region_kind::step) loop_thread_ = on;
+}
+
+void recording::add_wait_of_loop(interval time, std::string_view name) {
+  waits_of_loop_.push_back({time, tag_for(name, region_kind::data)});
+}
+
+void recording::include(interval time) {
+  window = window ? interval{std::min(window->start, time.start), std::max(window->end, time.end)}
+                  : time;
 }
 
 void recording::add_edge(thread_id on, nanos time, std::string_view name, region_kind kind,
@@ -150,6 +161,16 @@ void recording::place_untimed_operations() {
 }
 
 void recording::decide_status() {
+  if (live) {
+    known.gpu = live->gpu;
+    known.remarks = live->remarks;
+    known.data_wait_measured = live->data_wait_measured;
+    for (const device_summary& device : live->devices) {
+      known.devices.push_back(
+          {static_cast<int32_t>(device.id), device.name, device.multiprocessors, device.monitor});
+    }
+    return;
+  }
   const auto launches = [](const call& event) {
     return event.role == call_role::kernel_launch && !event.failed;
   };
@@ -161,6 +182,25 @@ void recording::decide_status() {
   known.gpu.reason = has_launches ? "The trace holds kernel launches, but none of the kernels."
                                   : "The trace holds no GPU activity.";
   known.gpu.remedy = "Record again with GPU tracing on (ProfilerActivity.CUDA in PyTorch).";
+}
+
+void recording::take_from_live_run(summary& run) const {
+  if (!live) return;
+  run.rank = live->rank;
+  run.world_size = live->world_size;
+  if (ends_early) return;
+  run.host = live->host;
+  run.lost = live->lost;
+  std::map<std::vector<std::string>, const region_summary*> sampled{{{}, &live->outside}};
+  for (const region_summary& own : live->regions) sampled.emplace(own.path, &own);
+  const auto take_samples = [&](region_summary& own) {
+    const auto found = sampled.find(own.path);
+    if (found == sampled.end()) return;
+    own.samples = found->second->samples;
+    own.running_samples = found->second->running_samples;
+  };
+  std::for_each(run.regions.begin(), run.regions.end(), take_samples);
+  take_samples(run.outside);
 }
 
 void recording::check_rules() {
@@ -178,6 +218,7 @@ void recording::check_rules() {
 }
 
 summary recording::analyse() {
+  for (const region& wait : waits_of_loop_) threads_[loop_thread_ - 1].regions.push_back(wait);
   for (thread_events& own : threads_) nest(own);
   const interval all = extent();
   if (all.start == never)
@@ -185,7 +226,7 @@ summary recording::analyse() {
   if (all.end - all.start > longest_window)
     throw input_error("its events span more than a year, so some of their times must be wrong");
   place_untimed_operations();
-  if (!status_is_stated) decide_status();
+  decide_status();
   check_rules();
   count_loss(known.lost, "invalid_times", invalid_times_);
 
@@ -220,6 +261,7 @@ summary recording::analyse() {
   summary run = summarise(figures, known).figures;
   run.rank = rank;
   run.world_size = world_size;
+  take_from_live_run(run);
   run.verdict = diagnose(run);
   return run;
 }

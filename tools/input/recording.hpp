@@ -39,6 +39,10 @@ class recording {
 
   void add_region(detail::thread_id on, detail::interval time, std::string_view name,
                   region_kind kind);
+  /// A data wait that a framework's pool thread did on behalf of the thread with the steps.
+  void add_wait_of_loop(detail::interval time, std::string_view name);
+  /// Makes the window include a time of which nothing else is kept.
+  void include(detail::interval time);
   /// For formats that hold each thread's edges in order.
   void add_edge(detail::thread_id on, nanos time, std::string_view name, region_kind kind,
                 detail::edge_action action);
@@ -60,8 +64,8 @@ class recording {
   std::optional<int64_t> rank, world_size;
   std::optional<detail::interval> window;  ///< Where the format states one.
   nanos complete = detail::never;
-  bool status_is_stated = false;
-  bool ends_early = false;  ///< The file stops among its events.
+  std::optional<summary> live;  ///< What the run itself reported, for all that is no event.
+  bool ends_early = false;      ///< The file stops among its events.
   std::vector<std::string> warnings;
 
  private:
@@ -83,12 +87,15 @@ class recording {
   detail::interval extent() const;
   void place_untimed_operations();
   void decide_status();
+  void take_from_live_run(summary& run) const;
   void check_rules();
 
   region_rules rules_;
   std::map<std::string, detail::thread_id, std::less<>> thread_numbers_;
   std::string thread_key_;
   std::vector<thread_events> threads_;
+  std::vector<region> waits_of_loop_;
+  detail::thread_id loop_thread_ = 1;
   detail::name_table region_names_{detail::longest_region_name};
   detail::name_table kernel_names_{detail::longest_kernel_name};
   int64_t invalid_times_ = 0;

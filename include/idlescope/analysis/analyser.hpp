@@ -121,6 +121,19 @@ class analyser {
     join_.forget_before(never);
   }
 
+  /// From now on, keeps each device's idle stretches for `take_idle_spans`.
+  void log_idle_spans() { sweep_.timeline(0).logs_idle = true; }
+
+  template <class Receiver>
+  void take_idle_spans(Receiver receive) {
+    for (size_t slot = 0; slot < sweep_.devices().size(); ++slot) {
+      auto& spans = sweep_.timeline(slot).idle_log;
+      for (size_t i = 0; slot > 0 && i < spans.size(); ++i)
+        receive(sweep_.devices()[slot].id, spans[i], spans[i].cause);
+      spans.clear();
+    }
+  }
+
   size_t pending() const {
     size_t total = join_.pending() + sweep_.pending();
     for (const scope_log& log : logs_) total += log.pending();

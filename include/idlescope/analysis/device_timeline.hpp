@@ -7,6 +7,7 @@
 #include "../model/tally.hpp"
 #include "ordered_queue.hpp"
 #include "region_tree.hpp"
+#include "sketch.hpp"
 
 #pragma GCC visibility push(hidden)
 namespace idlescope::detail {
@@ -110,6 +111,15 @@ class device_timeline {
     total_[gpu_figure::drain_wait] += now_ - start;
   }
 
+  /// The buckets since the last step's completion.
+  sketch recent;
+  /// Idle stretches for the streamed trace, if it asks for them.
+  struct idle_span : interval {
+    gpu_figure cause;
+  };
+  std::vector<idle_span> idle_log;
+  bool logs_idle = false;
+
   const gpu_tally& total() const { return total_; }
   const longest_spans& longest_gaps() const { return longest_gaps_; }
   nanos late_ns() const { return late_ns_; }
@@ -176,7 +186,14 @@ class device_timeline {
                                                     : gpu_figure::host);
     }
     if (started_) gather_evidence(cause, next - now_);
+    if (logs_idle) log_idle(cause, next);
     spend(cause, next);
+  }
+
+  [[gnu::noinline]] void log_idle(gpu_figure cause, nanos until) {
+    if (idle_log.empty() || idle_log.back().end != now_ || idle_log.back().cause != cause)
+      idle_log.push_back({{now_, until}, cause});
+    idle_log.back().end = until;
   }
 
   void gather_evidence(gpu_figure cause, nanos length) {
@@ -202,6 +219,7 @@ class device_timeline {
 
   void spend(gpu_figure bucket, nanos until) {
     total_[bucket] += until - now_;
+    recent.extend(until, static_cast<int32_t>(bucket));
     if (host_cause_ == gpu_figure::data && bucket != gpu_figure::data)
       hidden_fetch_ns_ += until - now_;
     now_ = until;

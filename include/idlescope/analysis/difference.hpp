@@ -105,7 +105,7 @@ inline void subtract(work_summary& later, const work_summary& earlier) {
   subtract_rows(
       later.copies, earlier.copies,
       [](const copy_summary& a, const copy_summary& b) {
-        return a.direction == b.direction && a.pageable == b.pageable;
+        return a.direction == b.direction && a.memory == b.memory;
       },
       [](copy_summary& row, const copy_summary& old) {
         row.count -= old.count;
@@ -166,7 +166,13 @@ inline void subtract(work_summary& later, const work_summary& earlier) {
   subtract(later.outside, earlier.outside);
   subtract_steady(later, earlier);
   subtract_phases(later, earlier);
-  if (later.steps) drop_before(later.steps->slowest, later.start_ns);
+  // Pictures cannot be subtracted.
+  later.series = {};
+  if (later.steps) {
+    later.steps->series = {};
+    later.steps->typical = later.steps->worst = std::nullopt;
+    drop_before(later.steps->slowest, later.start_ns);
+  }
   drop_before(later.longest_gaps, later.start_ns);
   if (later.work && earlier.work) subtract(*later.work, *earlier.work);
   if (later.host && earlier.host) subtract(*later.host, *earlier.host);

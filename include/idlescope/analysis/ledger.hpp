@@ -3,6 +3,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdlib>
+#include <utility>
 #include <vector>
 
 #include "../model/derive.hpp"
@@ -66,6 +68,8 @@ struct era {
   step_group steps;
   longest_spans slowest;
   ledger_page page;
+  step_timeline typical, worst;  ///< With nodes for regions.
+  nanos median = 0;              ///< Brought up to date each time the count doubles.
 };
 
 struct step_path {
@@ -74,6 +78,26 @@ struct step_path {
   nanos driving_ns = 0;  ///< Step time on the loop's thread, in steps that hold no other step.
   nanos last_completion = 0;
   std::vector<era> eras;
+  step_series series;
+
+  void add_to_series(nanos duration) {
+    constexpr size_t most_groups = 128;
+    if (static_cast<int64_t>(series.total_ns.size()) * series.group_size == count) {
+      if (series.total_ns.size() == most_groups) {
+        for (size_t i = 0; i < most_groups / 2; ++i) {
+          series.total_ns[i] = series.total_ns[2 * i] + series.total_ns[2 * i + 1];
+          series.longest_ns[i] = std::max(series.longest_ns[2 * i], series.longest_ns[2 * i + 1]);
+        }
+        series.total_ns.resize(most_groups / 2);
+        series.longest_ns.resize(most_groups / 2);
+        series.group_size *= 2;
+      }
+      series.total_ns.push_back(0);
+      series.longest_ns.push_back(0);
+    }
+    series.total_ns.back() += duration;
+    series.longest_ns.back() = std::max(series.longest_ns.back(), duration);
+  }
 };
 
 struct completed_step {
@@ -106,7 +130,9 @@ class ledger {
     unfiled(to).merge(moved);
   }
 
-  void file(const completed_step& step) {
+  /// `draw` fills in a timeline of the step, and is called only for the few that are kept.
+  template <class Draw>
+  void file(const completed_step& step, Draw draw) {
     if (step.node >= path_of_.size()) path_of_.resize(step.node + 1U);
     if (path_of_[step.node] == 0) {
       paths_.emplace_back().node = step.node;
@@ -119,6 +145,9 @@ class ledger {
     ++group.steps.count;
     group.steps.total_ns += duration;
     group.steps.durations.add(duration);
+    path.add_to_series(duration);
+    if (step.drives && path_of_[step.node] <= most_drawn_paths)
+      keep_timelines(group, {path.count, duration}, draw);
     group.slowest.offer({step.start, duration, step.longest_region, path.count++});
     path.last_completion = step.completion;
     if (!step.drives) return;
@@ -151,6 +180,23 @@ class ledger {
   const ledger_page& rest() const { return rest_; }
 
  private:
+  static constexpr size_t most_drawn_paths = 16;
+
+  template <class Draw>
+  static void keep_timelines(era& group, std::pair<int64_t, nanos> step, Draw draw) {
+    const nanos duration = step.second;
+    const int64_t count = group.steps.count;
+    if ((count & (count - 1)) == 0) group.median = group.steps.durations.percentile(50).value_or(0);
+    const auto keep = [&](step_timeline& kept) {
+      kept.index = step.first;
+      kept.duration_ns = duration;
+      draw(kept);
+    };
+    if (duration > group.worst.duration_ns) keep(group.worst);
+    if (2 * std::abs(duration - group.median) < std::abs(group.typical.duration_ns - group.median))
+      keep(group.typical);
+  }
+
   /// Returns the data wait that it filed.
   nanos file_under(ledger_page& page) {
     nanos data_wait = 0;

@@ -15,6 +15,7 @@ struct summary_context {
   const analyser& source;
   const name_table& names;
   std::vector<size_t> slots;  ///< The devices in use, or the blank one; empty if unmeasured.
+  bool data_wait_measured;
 
   std::vector<std::string> path_of(node_id node) const {
     std::vector<std::string> path(source.tree()[node].depth);
@@ -81,7 +82,12 @@ class steady_part {
         for (const ledger_row& row : path.eras[era].page.rows()) {
           const node_id apart = phase_of(row.node);
           if (apart != root_node || &path != judged_) {
-            add_as(outside, row, apart != root_node ? apart : phase_of(path.node));
+            add_as(
+                outside, row,
+                apart != root_node
+                    ? apart
+                    : std::max(phase_of(path.node),
+                               tree_.contains(judged_->node, path.node) ? path.node : root_node));
           } else {
             (era < warm_eras_ ? warm_up : steady).add(row);
           }
@@ -163,6 +169,18 @@ class steady_part {
         slowest.insert(slowest.end(), group.slowest.begin(), group.slowest.end());
     }
     steps.slowest = context_.episodes(slowest, -never, never);
+    steps.series = judged_->series;
+    const nanos median = steps.steady.durations.percentile(50).value_or(0);
+    const step_timeline *typical = &judged_->eras.back().typical,
+                        *worst = &judged_->eras.back().worst;
+    for (size_t i = warm_eras_; i < judged_->eras.size(); ++i) {
+      const era& group = judged_->eras[i];
+      if (std::abs(group.typical.duration_ns - median) < std::abs(typical->duration_ns - median))
+        typical = &group.typical;
+      if (group.worst.duration_ns > worst->duration_ns) worst = &group.worst;
+    }
+    if (typical->duration_ns > 0) steps.typical = *typical;
+    if (worst->duration_ns > 0) steps.worst = *worst;
     return steps;
   }
 

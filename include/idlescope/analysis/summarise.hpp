@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "../model/wording.hpp"
 #include "steady_part.hpp"
 
 #pragma GCC visibility push(hidden)
@@ -72,7 +73,7 @@ inline void add_gpu_figures(region_summary& region, const summary_context& conte
   const bool followed = covered >= region.wall_ns - region.wall_ns / 100;
   if (!followed || (region.measured_ns == 0 && covered > 0)) return;
   region.busy_ns = context.mean(exposed.busy);
-  region.data_stall_ns = context.mean(exposed.data_stall);
+  if (context.data_wait_measured) region.data_stall_ns = context.mean(exposed.data_stall);
   const std::vector<device_state>& devices = context.source.figures().devices();
   nanos launched = 0;
   for (const size_t slot : context.slots) launched += devices[slot].usage[node].launched_ns;
@@ -84,7 +85,9 @@ inline void add_gpu_figures(region_summary& region, const summary_context& conte
   }
 }
 
-[[gnu::cold]] inline void add_regions(summary& run, const summary_context& context) {
+/// Returns each node's index in the summary, or -1.
+[[gnu::cold]] inline std::vector<int64_t> add_regions(summary& run,
+                                                      const summary_context& context) {
   const region_tree& tree = context.source.tree();
   struct subtree {
     exposure exposed;
@@ -110,10 +113,12 @@ inline void add_gpu_figures(region_summary& region, const summary_context& conte
     parent.samples += own.samples;
     parent.running_samples += own.running_samples;
   }
+  std::vector<int64_t> indices(tree.size(), -1);
   for (std::vector<node_id> stack = subtrees[root_node].children; !stack.empty();) {
     const node_id node = stack.back();
     stack.pop_back();
     for (const node_id child : subtrees[node].children) stack.push_back(child);
+    indices[node] = static_cast<int64_t>(run.regions.size());
     region_summary& region = run.regions.emplace_back();
     region.path = context.path_of(node);
     region.kind = tree[node].kind();
@@ -132,6 +137,31 @@ inline void add_gpu_figures(region_summary& region, const summary_context& conte
   run.outside.samples = tree[root_node].samples;
   run.outside.running_samples = tree[root_node].running_samples;
   add_gpu_figures(run.outside, context, root_node, subtrees[root_node].exposed);
+  return indices;
+}
+
+[[gnu::cold]] inline void add_pictures(summary& run, const summary_context& context,
+                                       const std::vector<int64_t>& region_of_node) {
+  const run_series& series = context.source.figures().series();
+  run.series.bin_ns = series.bin_width();
+  if (!context.slots.empty()) run.series.gpu_ns.resize(gpu_tally::buckets);
+  nanos waited = 0;
+  gpu_tally before;
+  for (const ledger_row& totals : series.totals()) {
+    run.series.data_wait_ns.push_back(totals.host.data_wait_ns -
+                                      std::exchange(waited, totals.host.data_wait_ns));
+    const gpu_tally after = context.mean(totals.devices).value_or(before);
+    for (size_t bucket = 0; bucket < run.series.gpu_ns.size(); ++bucket)
+      run.series.gpu_ns[bucket].push_back(after.values[bucket] - before.values[bucket]);
+    before = after;
+  }
+  if (!run.steps) return;
+  for (std::optional<step_timeline>* timeline : {&run.steps->typical, &run.steps->worst}) {
+    if (!*timeline) continue;
+    for (int64_t& value : (*timeline)->regions.values)
+      value = value < 0 ? value : region_of_node[static_cast<size_t>(value)];
+    if (context.slots.empty()) (*timeline)->gpu = {};
+  }
 }
 
 [[gnu::cold]] inline void add_work(summary& run, const analyser& source, const catalog& known) {
@@ -150,10 +180,11 @@ inline void add_gpu_figures(region_summary& region, const summary_context& conte
 
   constexpr const char* directions[work_stats::routes] = {
       "host to device", "device to host", "on device", "device to device", "memset", "other"};
-  for (size_t i = 0; i < 2 * work_stats::routes; ++i) {
-    const work_stats::total& copy = stats.copies[i / 2][i % 2];
+  for (size_t i = 0; i < 3 * work_stats::routes; ++i) {
+    const work_stats::total& copy = stats.copies[i / 3][i % 3];
     if (copy.count > 0)
-      work.copies.push_back({directions[i / 2], i % 2 == 1, copy.count, copy.bytes, copy.time});
+      work.copies.push_back(
+          {directions[i / 3], memory_names[i % 3], copy.count, copy.bytes, copy.time});
   }
 
   for (size_t slot = 1; slot < stats.time_by_grid.size(); ++slot) {
@@ -179,7 +210,8 @@ struct analysis_result {
   const bool measured = source.tracks_devices() && known.gpu.status == gpu_status::measured;
   const std::vector<device_state>& devices = source.figures().devices();
   const summary_context context{source, *known.region_names,
-                                measured ? slots_in_use(devices) : std::vector<size_t>()};
+                                measured ? slots_in_use(devices) : std::vector<size_t>(),
+                                known.data_wait_measured};
   const steady_part steady(context);
   analysis_result result{{}, steady.span()};
   summary& run = result.figures;
@@ -188,8 +220,10 @@ struct analysis_result {
   run.data_wait_ns = source.figures().host().data_wait_ns;
   run.lost = known.lost;
   for (const loss& lost : source.losses()) count_loss(run.lost, lost.name, lost.count);
-  add_regions(run, context);
+  run.data_wait_measured = known.data_wait_measured;
+  run.remarks = known.remarks;
   steady.fill(run);
+  add_pictures(run, context, add_regions(run, context));
   if (measured) {
     run.gpu.calls = source.calls().all;
     run.gpu.failed_calls = source.calls().failed;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "region_usage.hpp"
+#include "run_series.hpp"
 #include "step_clock.hpp"
 #include "thread_roles.hpp"
 
@@ -32,6 +33,7 @@ class sweep {
     devices_.push_back(devices_[0]);
     devices_.back().id = id;
     ledger_.add_device();
+    series_.add_device();
     return static_cast<device_slot>(devices_.size() - 1);
   }
 
@@ -81,6 +83,7 @@ class sweep {
 
   void begin_at(nanos time) {
     now_ = booked_at_ = clocked_at_ = time;
+    series_.begin_at(time);
     for (device_state& device : devices_) device.timeline.begin_at(time);
     if (any_device_) any_device_->begin_at(time);
   }
@@ -103,6 +106,7 @@ class sweep {
     add_blind_spot({known_until_, end});
     for (device_state& device : devices_) device.timeline.end_at(end);
     prepare(tree, logs.size());
+    series_.end_at(end);
     replay(tree, logs, end + 1);
     now_ = end;
     for (device_state& device : devices_) {
@@ -116,6 +120,7 @@ class sweep {
     if (driver_ != no_lane && lanes_[driver_].current == root_node)
       thin_outside(logs[driver_].unlogged_thinned_ns());
     ledger_.file_rest();
+    add_to_series();
   }
 
   nanos now() const { return now_; }
@@ -129,6 +134,8 @@ class sweep {
   lane_id driver() const { return driver_; }
 
   const std::vector<device_state>& devices() const { return devices_; }
+  device_timeline& timeline(size_t slot) { return devices_[slot].timeline; }
+  const run_series& series() const { return series_; }
   const ledger& books() const { return ledger_; }
   const host_tally& host() const { return host_; }
   nanos outside_ns() const { return outside_ns_; }
@@ -193,11 +200,15 @@ class sweep {
       const nanos edge_at = waiting.empty() ? never : logs[waiting.front()].next_time();
       const nanos next =
           std::min({edge_at, trailing_.next_key(), marks_.next_key(), launches_.next_key()});
+      while (series_.next_time() < std::min(next + 1, until)) {
+        now_ = series_.next_time();
+        add_to_series();
+      }
       if (next >= until) return;
       now_ = std::max(now_, next);  // Only a late event is behind.
       if (next == trailing_.next_key()) {
         book();
-        ledger_.file(trailing_.front());
+        file(trailing_.front());
         trailing_.pop();
       } else if (next == edge_at) {
         const lane_id id = waiting.front();
@@ -241,6 +252,7 @@ class sweep {
       thread.has_stepped = true;
       thread.steps.open(node, now_);
       if (id == driver_ && !any_step_closed_) ledger_.file_start_up();
+      if (id == driver_ && trailing_.empty()) forget_sketches();
     } else if (action == edge_action::withdraw) {
       thread.steps.withdraw();
     } else {
@@ -251,9 +263,38 @@ class sweep {
       if (step.drives && (step.completion > now_ || !trailing_.empty())) {
         trailing_.push({step});
       } else {
-        ledger_.file(step);
+        file(step);
       }
     }
+  }
+
+  void file(const completed_step& step) {
+    ledger_.file(step, [&](step_timeline& drawn) { draw({step.start, step.completion}, drawn); });
+    if (step.drives) forget_sketches();
+  }
+
+  [[gnu::noinline]] void draw(interval span, step_timeline& drawn) const {
+    drawn.regions = regions_.draw(span);
+    size_t busiest = devices_.size() > 1 ? 1 : 0;
+    for (size_t slot = 2; slot < devices_.size(); ++slot) {
+      if (devices_[slot].booked.busy() > devices_[busiest].booked.busy()) busiest = slot;
+    }
+    if (!devices_.empty()) drawn.gpu = devices_[busiest].timeline.recent.draw(span);
+  }
+
+  void forget_sketches() {
+    regions_.clear();
+    for (device_state& device : devices_) device.timeline.recent.clear();
+  }
+
+  [[gnu::noinline]] void add_to_series() {
+    clock_host();
+    std::vector<gpu_tally> totals(devices_.size());
+    for (size_t slot = 0; slot < devices_.size(); ++slot) {
+      devices_[slot].timeline.advance(now_);
+      totals[slot] = devices_[slot].timeline.total();
+    }
+    series_.add({root_node, host_, std::move(totals), 0});
   }
 
   void take(const mark& event) {
@@ -379,6 +420,7 @@ class sweep {
     row.host.merge(host_);
     row.host.merge(booked_host_, -1);
     booked_host_ = host_;
+    regions_.extend(now_, driver_region());
     if (outside) outside_ns_ += now_ - booked_at_;
     for (size_t slot = 0; slot < devices_.size(); ++slot) {
       device_state& device = devices_[slot];
@@ -403,6 +445,8 @@ class sweep {
   std::vector<lane_state> lanes_;
   thread_roles roles_;
   ledger ledger_;
+  run_series series_;
+  sketch regions_;  ///< The driver's, since the last step's completion.
   ordered_queue<launch> launches_;
   ordered_queue<mark> marks_;
   ordered_queue<trailing_step> trailing_;  ///< Over on the host, but not yet on the GPU.

@@ -22,13 +22,13 @@ struct work_stats {
 
   std::vector<total> kernels;  ///< By name.
   histogram kernel_durations;
-  total copies[routes][2];                       ///< By route, then pageable.
+  total copies[routes][3];                       ///< By route, then host memory.
   std::vector<std::vector<nanos>> time_by_grid;  ///< By device slot, then blocks.
 
   void add(const operation& work, size_t device) {
     const nanos duration = work.end - work.start;
     if (work.kind == work_kind::copy) {
-      total& copy = copies[static_cast<size_t>(work.route)][work.pageable ? 1 : 0];
+      total& copy = copies[static_cast<size_t>(work.route)][static_cast<size_t>(work.memory)];
       ++copy.count;
       copy.bytes += work.size;
       copy.time += duration;

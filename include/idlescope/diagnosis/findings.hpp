@@ -42,10 +42,10 @@ inline void place(finding& found, const region_share* row) {
   const nanos wait = std::max(scaled(view.run.steady.host.data_wait_ns,
                                      ratio(view.gpu.measured(), view.run.steady.host.wall_ns)),
                               lost);
-  add_evidence(
-      found,
-      "The loop waits {} for input: {} of that leaves the GPU idle, and GPU work hides the rest.",
-      {view.per_step(wait), percent(lost, wait)});
+  add_evidence(found,
+               "The loop waits {} for input: {} of that leaves the GPU idle, and {} is hidden "
+               "behind GPU work.",
+               {view.per_step(wait), percent(lost, wait), percent(wait - lost, wait)});
   explain_input(found, view);
   if (!view.run.steps) return;
   const step_group& steps = view.run.steps->steady;
@@ -97,15 +97,17 @@ inline void place(finding& found, const region_share* row) {
   found.headline =
       say("The GPU waited on the host for {}, most of all in {}.", {view.of_each(lost), where});
   if (row == nullptr || !row->gpu) return;
-  const bool now_and_then = row->steps_with_gap > 0 && row->steps_with_gap * 3 <= view.steps * 2;
+  const bool step_after_step = row->steps_with_gap * 3 > view.steps * 2;
+  const bool now_and_then = !step_after_step && row->steps_with_gap > 0 &&
+                            (*row->gpu)[gpu_figure::host] / row->steps_with_gap >= view.cycle() / 2;
   const std::optional<double> running = view.on_cpu(found.region);
   add_evidence(
       found, "The GPU idles {} in {}{}.{}",
       {view.per_step((*row->gpu)[gpu_figure::host]), where,
-       now_and_then                                ? say(", all in one step of every {}",
-                                                         {counted((view.steps + row->steps_with_gap / 2) / row->steps_with_gap)})
-       : view.steps > 0 && row->steps_with_gap > 0 ? ", step after step"
-                                                   : "",
+       now_and_then                        ? say(", all in one step of every {}",
+                                                 {counted((view.steps + row->steps_with_gap / 2) / row->steps_with_gap)})
+       : view.steps > 1 && step_after_step ? ", step after step"
+                                           : "",
        !running ? ""
        : *running >= 0.5
            ? say(" The thread is on a CPU there ({} of samples).", {percent(*running)})
@@ -164,18 +166,15 @@ inline constexpr const char* sync_remedy =
   const bool uses_host = largest.direction.find("host") != std::string::npos;
   if (largest.count > 0) {
     add_evidence(
-        found, "Most copy time is {}{}: {} in the whole run{}.",
-        {largest.direction,
-         largest.pageable ? ", pageable"
-         : uses_host      ? ", pinned"
-                          : "",
-         counted(largest.count, "transfer"),
+        found, "Most copy time is {}: {} in the whole run{}.",
+        {describe_route(largest), counted(largest.count, "transfer"),
          largest.bytes > 0
              ? say(", {} at {}", {bytes(largest.bytes), byte_rate(largest.bytes, largest.total_ns)})
              : ""});
   }
-  found.remedy = largest.pageable ? "Use pinned host memory (pin_memory, cudaMallocHost), and copy "
-                                    "on a second stream while the previous batch computes."
+  found.remedy = largest.memory == "pageable"
+                     ? "Use pinned host memory (pin_memory, cudaMallocHost), and copy "
+                       "on a second stream while the previous batch computes."
                  : uses_host
                      ? "Copy on a second stream while the previous batch computes, or copy less "
                        "(bytes instead of floats)."

@@ -23,7 +23,8 @@ namespace idlescope::detail {
       best = &region;
   }
   const double waiting = ratio(run.steady.host.data_wait_ns, run.steady.host.wall_ns);
-  std::string line = fetch == nullptr
+  std::string line = !run.data_wait_measured ? "The data wait was not measured"
+                     : fetch == nullptr
                          ? "No data wait is marked"
                          : say("The loop waited for data for {} of {}",
                                {percent(waiting), view.steps > 0 ? "each step" : "the run"});
@@ -45,7 +46,7 @@ namespace idlescope::detail {
       gpu.status == gpu_status::absent ? verdict_cause::no_gpu : verdict_cause::unmeasured;
   found.headline = gpu.status == gpu_status::absent
                        ? "This process cannot use one, so these are host figures only."
-                       : "A GPU may have been working; these are host figures only.";
+                       : "A GPU may have been working; these times are the host's alone.";
   add_evidence(found, "{}",
                {!gpu.reason.empty()    ? gpu.reason
                 : gpu.in_flight_ns > 0 ? "The GPU's records for this time had not come yet."
@@ -97,9 +98,11 @@ namespace idlescope::detail {
         found, "The trail ends at the kernels: data reaches the GPU, but nothing computes on it.");
   } else {
     found.detail = "nothing_copied";
-    add_evidence(found,
-                 "The trail ends before any data reaches the GPU. Most likely the model and its "
-                 "inputs were never moved there.");
+    add_evidence(
+        found,
+        "The trail ends before any data reaches the GPU{}. Most likely the model and its "
+        "inputs were never moved there.",
+        {run.gpu.attached_late ? " (what came before the first scope was not traced)" : ""});
   }
   describe_host_time(found, view);
   return found;

@@ -11,7 +11,7 @@ namespace idlescope::detail {
 /// The host's counters as shares of the sampled time, where 1 is one core.
 struct loader_signs {
   double loop, loaders, busiest, run_queue, throttled;
-  double loop_in_wait;  ///< How much of its wait the loop's thread was, at least, on a CPU.
+  double loop_in_wait = 0;  ///< How much of its wait the loop's thread was on a CPU.
   bool reads_storage;
 
   loader_signs(const steady_view& view, const host_summary& host, const std::string& region)
@@ -22,10 +22,13 @@ struct loader_signs {
         throttled(ratio(host.throttled_ns.value_or(0), host.wall_ns)),
         reads_storage(ratio(host.storage_read_bytes.value_or(0), host.wall_ns) * 1e9 >=
                       256 * 1024) {
-    // CPU time that the rest of the step cannot hold was spent in the wait.
+    // The CPU clock bounds it: at least what the rest of the step cannot hold, and at most all of
+    // it.
     const double waiting = ratio(view.run.steady.host.data_wait_ns, view.run.steady.host.wall_ns);
-    const double certain = waiting > 0 ? std::clamp((loop - 1 + waiting) / waiting, 0.0, 1.0) : 0;
-    loop_in_wait = std::max(certain, view.on_cpu(region).value_or(0));
+    if (waiting <= 0) return;
+    loop_in_wait =
+        std::min({std::max((loop - 1 + waiting) / waiting, view.on_cpu(region).value_or(0)),
+                  loop / waiting, 1.0});
   }
 };
 
@@ -78,7 +81,7 @@ inline std::string costliest_loader_region(const summary& run) {
                                  : counted(loaders, "loader thread"),
                 decimal(signs.loaders, 1), percent(std::min(signs.busiest, 1.0))});
   const auto needed = static_cast<int64_t>(
-      static_cast<double>(loaders) * (found.gain ? found.gain->speedup : 2) + 0.99);
+      static_cast<double>(loaders) * (found.gain ? found.gain->speedup : 2) + 0.9);
   const auto cores = static_cast<int64_t>(
       std::min(static_cast<double>(host.cores_allowed), host.core_quota.value_or(1e9)));
   found.remedy = needed <= cores

@@ -214,6 +214,7 @@ inline std::vector<int64_t> losses_in(const gpu_tally& gpu, int64_t steps) {
     }
     add_doubts(verdict, view);
   }
+  verdict.notes.insert(verdict.notes.end(), run.remarks.begin(), run.remarks.end());
   add_device_notes(verdict, run);
   add_host_notes(verdict, run);
   verdict.tentative = !verdict.doubts.empty();

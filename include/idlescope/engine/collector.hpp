@@ -9,6 +9,7 @@
 #include "../platform/threads.hpp"
 #include "../record/thread_ring.hpp"
 #include "../record/tick_clock.hpp"
+#include "../report/trace.hpp"
 #include "../sources/cuda_names.hpp"
 #include "../sources/host_sampler.hpp"
 
@@ -20,7 +21,11 @@ class collector {
   /// Records may be added a little after the flush that should have brought them.
   static constexpr nanos margin = 20 * millisecond;
 
-  collector() {
+  explicit collector(bool streams_trace) {
+    if (streams_trace) {
+      trace_ = std::make_unique<trace_writer>(names_, getpid());
+      analyser_.log_idle_spans();
+    }
     known_.region_names = &names_;
     known_.short_name = short_kernel_name;
     known_.gpu.reason = "Tracing had not begun yet.";
@@ -53,32 +58,48 @@ class collector {
 
   /// The background thread has fallen behind, so the ring's own thread does its work.
   void make_room(thread_ring& ring) {
+    // Only the background thread writes the trace, so give it up to a second to catch up.
+    for (int waits = 0; trace_backlog_ > trace_writer::most_backlog / 8 && waits < 1000; ++waits)
+      pause_for(millisecond);
     const lock held(mutex_);
     drain_and_advance();
     ring.grow();
   }
 
-  /// Ends a scope that began on another thread.
-  void close_elsewhere(thread_id opened_on, scope_tag tag, uint64_t ticks) {
+  /// An edge of another thread's scope, as when a coroutine has moved.
+  void add_edge_of(thread_id thread, scope_tag tag, uint64_t ticks) {
     const lock held(mutex_);
     drain();
     for (const auto& ring : rings_) {
-      if (ring->thread == opened_on) ++ring->closed_elsewhere;
+      if (ring->thread == thread)
+        ring->closed_elsewhere += action_of(tag) == edge_action::open ? -1 : 1;
     }
-    analyser_.add_scopes(opened_on, [&](auto add) { add(clock_.time_of(ticks), tag); });
+    if (trace_) trace_->add_edge(thread, clock_.time_of(ticks), tag);
+    const ring_entry entry{ticks, tag};
+    add_entries(thread, &entry, &entry + 1, never);
+  }
+
+  void remark(const std::string& text, bool data_wait_is_unknown) {
+    const lock held(mutex_);
+    std::vector<std::string>& remarks = known_.remarks;
+    if (remarks.size() < 4 && std::find(remarks.begin(), remarks.end(), text) == remarks.end())
+      remarks.push_back(text);
+    if (data_wait_is_unknown) known_.data_wait_measured = false;
   }
 
   // For the background thread, and the one that attaches.
 
   /// Scopes that other threads recorded while tracing began have no GPU records beside them.
-  void begin(bool tracing, nanos now) {
+  void begin(const name_table* kernel_names, nanos now) {
     const lock held(mutex_);
+    const bool tracing = kernel_names != nullptr;
+    known_.kernel_names = kernel_names;
     analyser_.observe(now);
     gpu_complete_ = tracing ? now : never;
     if (tracing) {
       gpu_events before;
       before.blind_spots.push_back({-never, now});
-      analyser_.add(before);
+      add_locked(before);
     } else {
       analyser_.ignore_devices();
     }
@@ -86,7 +107,14 @@ class collector {
 
   void add(const gpu_events& events) {
     const lock held(mutex_);
-    analyser_.add(events);
+    add_locked(events);
+  }
+
+  /// The trace's text since the last call.
+  std::string take_trace() {
+    const lock held(mutex_);
+    trace_backlog_ = 0;
+    return trace_ ? trace_->take() : "";
   }
 
   void set_gpu_complete(nanos time) {
@@ -101,11 +129,10 @@ class collector {
     stopped_ = true;
   }
 
-  void describe_gpu(const gpu_summary& gpu, const name_table* kernel_names,
-                    std::vector<device_description> devices, std::vector<loss> lost) {
+  void describe_gpu(const gpu_summary& gpu, std::vector<device_description> devices,
+                    std::vector<loss> lost) {
     const lock held(mutex_);
     known_.gpu = gpu;
-    known_.kernel_names = kernel_names;
     known_.devices = std::move(devices);
     known_.lost = std::move(lost);
   }
@@ -155,20 +182,24 @@ class collector {
   }
 
   /// The figures up to `time`, from a copy of the analyser: the run goes on undisturbed.
-  [[gnu::cold]] summary summary_at(nanos time) {
-    mutex_.lock();
+  [[gnu::cold]] summary summary_at(nanos time, bool is_last) {
+    std::optional<lock> held(std::in_place, mutex_);
     drain();
     analyser copy = analyser_;
     const catalog known = known_;
     const host_history host = host_;
     const nanos complete = gpu_complete_;
     if (!stopped_) copy.observe(time);
-    mutex_.unlock();
+    if (!is_last) held.reset();
 
     copy.finish(complete);
     analysis_result result = summarise(copy, known);
     result.figures.host = host.over(result.steady_span);
     result.figures.verdict = diagnose(result.figures);
+    if (is_last && trace_) {
+      trace_idle_spans(copy);
+      trace_->end(result.figures, copy.window().start);
+    }
     return std::move(result.figures);
   }
 
@@ -192,14 +223,36 @@ class collector {
     return now;
   }
 
-  [[gnu::noinline]] void drain(thread_ring& ring, nanos now) {
+  void drain(thread_ring& ring, nanos now) {
+    ring.drain([&](const ring_entry* first, const ring_entry* last) {
+      add_entries(ring.thread, first, last, now + second);
+      for (; trace_ && first != last; ++first)
+        trace_->add_edge(ring.thread,
+                         std::clamp(clock_.time_of(first->ticks), created_, now + second),
+                         first->tag);
+    });
+    if (trace_) trace_backlog_ = trace_->backlog();
+  }
+
+  /// Only a counter that jumped gives a time before the start or after `latest`.
+  [[gnu::noinline]] void add_entries(thread_id thread, const ring_entry* first,
+                                     const ring_entry* last, nanos latest) {
     const tick_clock clock = clock_;
     const nanos earliest = created_;
-    const nanos latest = now + second;  // Only a counter that jumped is outside these.
-    analyser_.add_scopes(ring.thread, [&](auto add) {
-      ring.drain([&](const ring_entry& entry) {
-        add(std::clamp(clock.time_of(entry.ticks), earliest, latest), entry.tag);
-      });
+    analyser_.add_scopes(thread, [&](auto add) {
+      for (; first != last; ++first)
+        add(std::clamp(clock.time_of(first->ticks), earliest, latest), first->tag);
+    });
+  }
+
+  void add_locked(const gpu_events& events) {
+    analyser_.add(events);
+    if (trace_) trace_->add(events, known_);
+  }
+
+  void trace_idle_spans(analyser& source) {
+    source.take_idle_spans([&](int32_t device, interval span, gpu_figure cause) {
+      trace_->add_idle(device, span, cause);
     });
   }
 
@@ -207,6 +260,7 @@ class collector {
     const nanos now = drain();
     if (!stopped_) analyser_.observe(now);
     analyser_.advance(std::min(now, gpu_complete_ - margin));
+    if (trace_) trace_idle_spans(analyser_);
   }
 
   const nanos created_ = monotonic_now();
@@ -223,6 +277,8 @@ class collector {
   analyser analyser_;
   catalog known_;
   host_history host_;
+  std::unique_ptr<trace_writer> trace_;
+  std::atomic<size_t> trace_backlog_{0};
   nanos gpu_complete_ = created_;
   bool stopped_ = false;
 };

@@ -28,7 +28,7 @@ inline thread_ring& ring_of_this_thread(profiler& running) {
 
 inline void mirror_edge(const nvtx_mirror& mirror, thread_ring& ring, scope_tag tag,
                         const name_table& names) {
-  for (uint32_t owed = ring.closed_elsewhere.exchange(0); owed > 0; --owed) mirror.pop();
+  for (int32_t owed = ring.closed_elsewhere.exchange(0); owed > 0; --owed) mirror.pop();
   if (action_of(tag) == edge_action::open) {
     mirror.push(names.stored(name_of(tag)));
   } else {
@@ -44,8 +44,9 @@ inline void record_edge(profiler& running, ring_writer** module_ring, scope_tag 
   const uint64_t closed_at = opens ? 0 : events.clock().ticks();
   thread_ring& ring = ring_of_this_thread(running);
   *module_ring = &ring;
-  if (!opens && opened_on != ring.thread) {
-    if (opened_on != 0) events.close_elsewhere(opened_on, tag, closed_at);
+  if (opened_on != ring.thread && (opened_on != 0 || !opens)) {
+    if (opened_on != 0)
+      events.add_edge_of(opened_on, tag, opens ? events.clock().ticks() : closed_at);
     return;
   }
   if (ring.room() == 0) events.make_room(ring);
@@ -90,11 +91,18 @@ inline void engine_snapshot(void (*receive)(void*, const char*, size_t), void* c
 }
 
 inline void engine_start(start_reason reason) noexcept { running_profiler(reason); }
-inline void engine_finish() noexcept { finish(on_request); }
+inline void engine_finish(bool process_is_ending) noexcept {
+  end_run(process_is_ending ? at_exit : on_request);
+}
+
+inline void engine_remark(const char* text, bool data_wait_is_unknown) noexcept {
+  if (profiler* running = the_profiler)
+    guarded([&] { running->events().remark(text, data_wait_is_unknown); });
+}
 
 extern "C" [[gnu::used]] inline const engine_table* idlescope_engine_1() {
-  static constexpr engine_table table{engine_start, engine_tag_for, engine_record, engine_snapshot,
-                                      engine_finish};
+  static constexpr engine_table table{engine_start,    engine_tag_for, engine_record,
+                                      engine_snapshot, engine_finish,  engine_remark};
   return &table;
 }
 

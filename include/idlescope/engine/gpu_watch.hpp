@@ -39,7 +39,7 @@ class gpu_watch {
     attached_ = tracing_ = !problem;
     state_ = problem.value_or(gpu_problem(gpu_status::measured, "", ""));
     state_.attached_late = late;
-    sink_.begin(tracing_, monotonic_now());
+    sink_.begin(tracing_ ? &cupti_.kernel_names() : nullptr, monotonic_now());
     publish();
   }
 
@@ -74,7 +74,7 @@ class gpu_watch {
       const bool done =
           cupti_.complete() >= time && !(wait_for_launches && sink_.awaits_operations());
       if (done || monotonic_now() >= deadline || hurry()) break;
-      doorbell().wait(0, pause);
+      pause_for(pause);
       read();
       if (cupti_.complete() >= time && !wait_for_launches) break;
     }
@@ -100,7 +100,7 @@ class gpu_watch {
     poll(true, true);
     while (tracing_ && cupti_.complete() < forced_at &&
            monotonic_now() < forced_at + 100 * millisecond) {
-      doorbell().wait(0, 500 * microsecond);  // Buffers may come back after the flush has returned.
+      pause_for(500 * microsecond);  // Buffers may come back after the flush has returned.
       read();
     }
     tracing_ = false;
@@ -124,7 +124,7 @@ class gpu_watch {
     const bool hidden =
         driver_.usable() && !has_seen_work_ && cuda_driver::devices_are_hidden() && !devices_;
     sink_.describe_gpu(hidden ? cuda_driver::no_visible_device() : state_,
-                       attached_ ? &cupti_.kernel_names() : nullptr,
+
                        devices_ ? devices_->descriptions() : std::vector<device_description>(),
                        std::move(lost));
   }

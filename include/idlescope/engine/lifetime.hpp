@@ -23,7 +23,7 @@ inline constexpr ending at_exit{3 * second, true};
 inline constexpr ending on_request{10 * second, false};
 inline constexpr ending at_once{0, false};
 
-inline void finish(ending how) {
+inline void end_run(ending how) {
   // An error inside the engine may lead here with its lock held.
   if (profiler* running = the_profiler; running != nullptr && !inside_engine)
     guarded([&] { running->finish(how); });
@@ -32,18 +32,24 @@ inline void finish(ending how) {
 inline void on_signal(int signal) {
   if (handler_of(signal) != on_signal) return;  // The program's own handler is passing it on.
   const errno_guard keep;
-  replace_handlers(on_signal, SIG_DFL);  // So a second one ends the process at once.
+  static std::atomic<nanos> first_at{0};
+  const nanos now = monotonic_now();
+  nanos earlier = 0;
+  const bool is_first = first_at.compare_exchange_strong(earlier, now);
+  // `timeout` and job schedulers send one signal twice, to the process and to its group. Any later
+  // one is a person's second Ctrl-C, or one of the timers below, and ends the process at once.
+  const bool is_echo = !is_first && now - earlier < 20 * millisecond;
   profiler* running = the_profiler;
-  if (running != nullptr && !running->is_reported()) {
-    send_to_process_after(signal, 5 * second);
+  if ((is_first || is_echo) && running != nullptr && !running->is_reported()) {
+    send_to_process_after(signal, is_first ? 5 * second : 200 * millisecond);
     running->finish_for(signal);
     if (!running->is_reported()) return;
   }
-  send_to_process(signal);
+  end_by(signal);
 }
 
 [[noreturn]] inline void on_terminate() {
-  finish(at_once);
+  end_run(at_once);
   if (earlier_terminate != nullptr) earlier_terminate();
   std::abort();
 }
@@ -60,7 +66,7 @@ inline void close_gpu_at_exit() {
 /// every shared library too.
 [[gnu::destructor]] inline void report_at_exit() {
   if (the_profiler.load() != nullptr)
-    abi::__cxa_atexit([](void* /*unused*/) { finish(at_exit); }, nullptr, nullptr);
+    abi::__cxa_atexit([](void* /*unused*/) { end_run(at_exit); }, nullptr, nullptr);
 }
 
 /// The child has the parent's locks but not its threads, so it forgets the profiler unread.
@@ -87,7 +93,7 @@ inline void on_fork_in_child() {
   auto* created = new profiler(is_forked_child);
   the_profiler = created;
   close_gpu_at_exit();
-  std::at_quick_exit([] { finish(at_exit); });
+  std::at_quick_exit([] { end_run(at_exit); });
   earlier_terminate = std::set_terminate(on_terminate);
   created->start(reason == start_reason::injection, {close_gpu_at_exit, [] {
                                                        if (profiler* running = the_profiler)

@@ -51,7 +51,7 @@ struct ending {
 
 class profiler {
  public:
-  explicit profiler(bool shares_paths) : settings_(shares_paths) {}
+  explicit profiler(bool is_forked) : settings_(is_forked) {}
 
   collector& events() { return collector_; }
   bool is_recording() const { return stage_ < stage::reporting; }
@@ -171,6 +171,7 @@ class profiler {
         gpu_.read();
         collector_.update();
       }
+      if (!settings_.trace_path.empty()) output_.append_trace(collector_.take_trace());
       if (now >= next_progress_ && stage_ == stage::running) show_progress(now);
       bell_.wait(seen, std::min(next_tick, stage_ == stage::running ? next_progress_ : never) -
                            monotonic_now());
@@ -225,8 +226,8 @@ class profiler {
         std::max(next_progress_ + settings_.every, monotonic_now() + settings_.every / 2);
   }
 
-  summary summary_at(nanos time) {
-    summary run = collector_.summary_at(time);
+  summary summary_at(nanos time, bool is_last = false) {
+    summary run = collector_.summary_at(time, is_last);
     run.profiler_cpu_ns = own_cpu_.load();
     run.rank = settings_.rank;
     run.world_size = settings_.world_size;
@@ -237,17 +238,18 @@ class profiler {
     stage before = stage_;
     if (before >= stage::reporting || !stage_.compare_exchange_strong(before, stage::reporting))
       return;
-    final_ = summary_at(monotonic_now());
+    final_ = summary_at(monotonic_now(), true);
     output_.report(*final_);
-    if (fatal_signal_ != 0) send_to_process(fatal_signal_);
+    output_.append_trace(collector_.take_trace());
+    if (fatal_signal_ != 0) end_by(fatal_signal_);
     stage_ = stage::reported;
-    if (fatal_signal_ != 0) send_to_process(fatal_signal_);  // It came between the two lines above.
+    if (fatal_signal_ != 0) end_by(fatal_signal_);  // It came between the two lines above.
     done_.ring();
     wake();
   }
 
   const settings settings_;
-  collector collector_;
+  collector collector_{!settings_.trace_path.empty()};
   nvtx_mirror mirror_;
   std::optional<summary> final_;
 

@@ -35,13 +35,16 @@ inline bool is_off(const std::string& value) {
 
 struct settings {
   bool print = true;
+  /// Started, directly or not, by the program that was to be profiled.
+  bool is_descendant = false;
   std::string text_path, json_path, trace_path, cupti_path;
   nanos every = 0;
   std::optional<int64_t> rank, world_size;
   std::vector<std::string> complaints;
 
-  /// `shares_paths` is true where another process may have been given the same ones.
-  [[gnu::cold]] explicit settings(bool shares_paths) {
+  [[gnu::cold]] explicit settings(bool is_forked) {
+    is_descendant =
+        is_forked || whole_number(environment("IDLESCOPE_ROOT_PID")).value_or(getpid()) != getpid();
     const std::string mode = environment("IDLESCOPE");
     if (!mode.empty() && mode != "1" && mode != "on" && mode != "true") {
       complaints.push_back(
@@ -49,6 +52,8 @@ struct settings {
     }
     read_rank();
     print = !is_off(environment("IDLESCOPE_TEXT"));
+    // A rank tells a launcher's children apart, but not a rank from its own forked child.
+    const bool shares_paths = is_forked || (is_descendant && !rank);
     text_path = output_path("IDLESCOPE_TEXT", shares_paths);
     json_path = output_path("IDLESCOPE_JSON", shares_paths);
     trace_path = output_path("IDLESCOPE_TRACE", shares_paths);

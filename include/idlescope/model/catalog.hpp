@@ -26,6 +26,8 @@ struct catalog {
   std::vector<device_description> devices;
   gpu_summary gpu;
   std::vector<loss> lost;
+  std::vector<std::string> remarks;
+  bool data_wait_measured = true;
 };
 
 }  // namespace idlescope::detail

@@ -116,6 +116,8 @@ inline void derive(region_summary& region) {
     steps.mean_ns = steps.steady.total_ns / steps.steady.count;
     steps.p50_ns = steps.steady.durations.percentile(50).value_or(0);
     steps.p99_ns = steps.steady.durations.percentile(99).value_or(0);
+    steps.deviation_ns =
+        static_cast<nanos>(__builtin_sqrt(steps.steady.durations.variance_about(steps.mean_ns)));
     steps.per_second =
         1e9 * ratio(steps.steady.count, std::max(run.steady.host.wall_ns, steps.steady.total_ns));
   }

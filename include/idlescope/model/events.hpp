@@ -40,6 +40,7 @@ struct call {
   call_class waits_for = call_class::other;
   call_role role = call_role::none;
   bool failed = false;
+  const char* name = "";  ///< For the streamed trace. It lives as long as the process.
 };
 
 /// In order of precedence where they overlap. An `unmeasured` operation has no usable times: it ran
@@ -52,6 +53,9 @@ constexpr bool is_kernel(work_kind kind) {
 
 enum class copy_route : uint8_t { to_device, to_host, on_device, between_devices, fill, other };
 
+/// The host's side of a copy, where there is one and it is known.
+enum class host_memory : uint8_t { unknown, pageable, pinned };
+
 /// Work on a device.
 struct operation {
   nanos start = 0;
@@ -60,9 +64,10 @@ struct operation {
   int32_t device = 0;
   work_kind kind = work_kind::compute;
   copy_route route = copy_route::other;
-  bool pageable = false;
+  host_memory memory = host_memory::unknown;
   uint32_t name = 0;  ///< A kernel's number in its source's name table.
-  int64_t size = 0;   ///< Blocks of a kernel, or bytes of a copy; 0 if unknown.
+  uint32_t stream = 0;
+  int64_t size = 0;  ///< Blocks of a kernel, or bytes of a copy; 0 if unknown.
 };
 
 enum class overhead_class : uint8_t { profiler, startup };

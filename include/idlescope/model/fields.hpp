@@ -77,6 +77,32 @@ class field_visitor {
 [[gnu::cold]] inline void fields(field_visitor& visit, histogram& object) {
   IDLESCOPE_FIELD(first_bin);
   IDLESCOPE_FIELD(counts);
+  IDLESCOPE_FIELD(shortest);
+  IDLESCOPE_FIELD(longest);
+}
+
+[[gnu::cold]] inline void fields(field_visitor& visit, track& object) {
+  IDLESCOPE_FIELD(ends_ns);
+  IDLESCOPE_FIELD(values);
+}
+
+[[gnu::cold]] inline void fields(field_visitor& visit, step_timeline& object) {
+  IDLESCOPE_FIELD(index);
+  IDLESCOPE_FIELD(duration_ns);
+  IDLESCOPE_FIELD(regions);
+  IDLESCOPE_FIELD(gpu);
+}
+
+[[gnu::cold]] inline void fields(field_visitor& visit, step_series& object) {
+  IDLESCOPE_FIELD(group_size);
+  IDLESCOPE_FIELD(total_ns);
+  IDLESCOPE_FIELD(longest_ns);
+}
+
+[[gnu::cold]] inline void fields(field_visitor& visit, time_series& object) {
+  IDLESCOPE_FIELD(bin_ns);
+  IDLESCOPE_FIELD(data_wait_ns);
+  IDLESCOPE_FIELD(gpu_ns);
 }
 
 [[gnu::cold]] inline void fields(field_visitor& visit, gpu_summary& object) {
@@ -211,9 +237,13 @@ class field_visitor {
   IDLESCOPE_FIELD(mean_ns);
   IDLESCOPE_FIELD(p50_ns);
   IDLESCOPE_FIELD(p99_ns);
+  IDLESCOPE_FIELD(deviation_ns);
   IDLESCOPE_FIELD(per_second);
   IDLESCOPE_FIELD(warm_up);
   IDLESCOPE_FIELD(slowest);
+  IDLESCOPE_FIELD(series);
+  IDLESCOPE_FIELD(typical);
+  IDLESCOPE_FIELD(worst);
 }
 
 [[gnu::cold]] inline void fields(field_visitor& visit, kernel_summary& object) {
@@ -224,7 +254,7 @@ class field_visitor {
 
 [[gnu::cold]] inline void fields(field_visitor& visit, copy_summary& object) {
   IDLESCOPE_FIELD(direction);
-  IDLESCOPE_FIELD(pageable);
+  IDLESCOPE_FIELD(memory);
   IDLESCOPE_FIELD(count);
   IDLESCOPE_FIELD(bytes);
   IDLESCOPE_FIELD(total_ns);
@@ -293,7 +323,8 @@ class field_visitor {
   IDLESCOPE_FIELD(gpu);
   IDLESCOPE_FIELD(start_ns);
   IDLESCOPE_FIELD(wall_ns);
-  IDLESCOPE_FIELD(data_wait_ns);
+  object.data_wait_measured = visit.present("data_wait_ns", object.data_wait_measured);
+  if (object.data_wait_measured) IDLESCOPE_FIELD(data_wait_ns);
   IDLESCOPE_FIELD(devices);
   IDLESCOPE_FIELD(regions);
   IDLESCOPE_FIELD(outside);
@@ -302,8 +333,10 @@ class field_visitor {
   IDLESCOPE_FIELD(warm_up);
   IDLESCOPE_FIELD(phases);
   IDLESCOPE_FIELD(longest_gaps);
+  IDLESCOPE_FIELD(series);
   IDLESCOPE_FIELD(work);
   IDLESCOPE_FIELD(host);
+  IDLESCOPE_FIELD(remarks);
   IDLESCOPE_FIELD(profiler_cpu_ns);
   IDLESCOPE_FIELD(rank);
   IDLESCOPE_FIELD(world_size);

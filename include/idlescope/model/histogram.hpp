@@ -18,9 +18,17 @@ struct histogram {
   int64_t first_bin = 0;
   std::vector<int64_t> counts;
 
-  void add(nanos duration) { ++count_in(bin_of(duration)); }
+  nanos shortest = INT64_MAX, longest = 0;  ///< No quantile is outside these.
+
+  void add(nanos duration) {
+    ++count_in(bin_of(duration));
+    if (duration < shortest) shortest = duration;
+    if (duration > longest) longest = duration;
+  }
 
   void merge(const histogram& other, int64_t sign = 1) {
+    if (other.shortest < shortest) shortest = other.shortest;
+    if (other.longest > longest) longest = other.longest;
     int64_t bin = other.first_bin;
     for (const int64_t count : other.counts) count_in(bin++) += sign * count;
   }
@@ -37,13 +45,30 @@ struct histogram {
       if (count > 0 && rank <= 0) break;
       ++bin;
     }
-    return middle_of(bin);
+    return value_of(bin);
+  }
+
+  /// The mean squared distance of the durations from `centre`.
+  double variance_about(nanos centre) const {
+    double total = 0, squares = 0;
+    int64_t bin = first_bin;
+    for (const int64_t count : counts) {
+      const auto distance = static_cast<double>(value_of(bin++) - centre);
+      total += static_cast<double>(count);
+      squares += static_cast<double>(count) * distance * distance;
+    }
+    return total > 0 ? squares / total : 0;
   }
 
  private:
   static int64_t bin_of(nanos duration) {
     const int shift = detail::highest_bit(static_cast<uint64_t>(duration | bins_per_doubling)) - 6;
     return shift * bins_per_doubling + (duration >> shift);
+  }
+
+  nanos value_of(int64_t bin) const {
+    const nanos middle = middle_of(bin);
+    return middle < shortest ? shortest : middle > longest ? longest : middle;
   }
 
   static nanos middle_of(int64_t bin) {

@@ -1,6 +1,7 @@
 // How users name regions in options: exactly or, with a final '*', by their start.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,11 @@ namespace idlescope::detail {
 inline std::string_view stem_of(std::string_view pattern) {
   return pattern.size() > 1 && pattern.back() == '*' ? pattern.substr(0, pattern.size() - 1)
                                                      : pattern;
+}
+
+/// PyTorch's emit_nvtx makes every name unique: "aten::mm, seq = 7, op_id = 12".
+inline std::string_view without_numbering(std::string_view name) {
+  return name.substr(0, std::min(name.find(", op_id = "), name.find(", seq = ")));
 }
 
 /// The first pattern that matches, or null.

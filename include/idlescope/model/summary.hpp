@@ -108,13 +108,43 @@ struct step_group {
   histogram durations;
 };
 
+/// A value at each instant: `values[i]` holds from the end before it until `ends_ns[i]`.
+struct track {
+  std::vector<nanos> ends_ns;
+  std::vector<int64_t> values;
+};
+
+/// One step, from its start to its completion. Where it has too many pieces to keep, each slice of
+/// it holds the right amount of each, but not in their true order.
+struct step_timeline {
+  int64_t index = 0;
+  nanos duration_ns = 0;
+  track regions;  ///< The innermost, as an index into `summary::regions`; -1 outside any scope.
+  track gpu;      ///< Buckets of the busiest device, as in `gpu_figure`; empty if not measured.
+};
+
+/// All the judged steps, warm-up included, in at most 128 groups of consecutive ones.
+struct step_series {
+  int64_t group_size = 1;
+  std::vector<nanos> total_ns, longest_ns;
+};
+
+/// The whole run in at most 128 bins, the last of which may be short.
+struct time_series {
+  nanos bin_ns = 0;
+  std::vector<nanos> data_wait_ns;
+  std::vector<std::vector<nanos>> gpu_ns;  ///< By bucket, as in `gpu_figure`, then by bin.
+};
+
 /// The judged steps, timed to their completion on the GPU. Figures leave out the warm-up.
 struct step_summary {
   std::string region;
   step_group steady, warm_up;
-  nanos mean_ns = 0, p50_ns = 0, p99_ns = 0;
+  nanos mean_ns = 0, p50_ns = 0, p99_ns = 0, deviation_ns = 0;
   double per_second = 0;
   std::vector<episode> slowest;
+  step_series series;
+  std::optional<step_timeline> typical, worst;
 };
 
 /// Time that the verdict leaves out.
@@ -131,7 +161,7 @@ struct kernel_summary {
 
 struct copy_summary {
   std::string direction;
-  bool pageable = false;
+  std::string memory;  ///< On the host: "pageable", "pinned", or empty if unknown or there is none.
   int64_t count = 0, bytes = 0;
   nanos total_ns = 0;
 };
@@ -209,6 +239,7 @@ struct summary {
   gpu_summary gpu;
   nanos start_ns = 0;  ///< From the start of the run: 0, except in the result of `since`.
   nanos wall_ns = 0, data_wait_ns = 0;
+  bool data_wait_measured = true;  ///< False where a framework is known to fetch out of sight.
   std::vector<device_summary> devices;
   std::vector<region_summary> regions;  ///< Parents come before their children.
   region_summary outside;               ///< The loop's thread had no scope open.
@@ -216,9 +247,11 @@ struct summary {
   period steady, warm_up;
   std::vector<phase> phases;
   std::vector<episode> longest_gaps;
+  time_series series;
   std::optional<work_summary> work;
   std::optional<host_summary> host;
   run_verdict verdict;
+  std::vector<std::string> remarks;  ///< What the program or its framework added to the notes.
   std::vector<loss> lost;
   std::optional<nanos> profiler_cpu_ns;  ///< Of the background thread.
   std::optional<int64_t> rank, world_size;

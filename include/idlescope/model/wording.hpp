@@ -86,18 +86,31 @@ inline std::string byte_rate(int64_t size, nanos time) {
   return bytes(scaled(size, ratio(second, time))) + "/s";
 }
 
-/// A region's path in quotes, cut at the front if it is long.
+/// A region's path in quotes. A long one loses its outer regions first, and then its end.
 [[gnu::noinline]] inline std::string named(std::string_view region) {
-  constexpr size_t longest = 56;
+  size_t longest = 40;
   if (region.empty()) return "code outside any scope";
-  if (region.size() <= longest) return say("'{}'", {region});
-  region.remove_prefix(region.size() - longest);
-  while (!region.empty() && (region[0] & 0xC0) == 0x80) region.remove_prefix(1);
-  return say("'...{}'", {region});
+  // PyTorch's names end in a long and uninformative "#Class.method".
+  if (region.size() > longest) region = region.substr(0, region.find('#', region.rfind('/') + 9));
+  const char* dropped = "";
+  for (size_t slash = 0;
+       region.size() > longest && (slash = region.find('/')) != std::string_view::npos;
+       dropped = ".../") {
+    region.remove_prefix(slash + 1);
+  }
+  if (region.size() <= longest) return say("'{}{}'", {dropped, region});
+
+  while (longest > 0 && (region[longest] & 0xC0) == 0x80) --longest;
+  return say("'{}{}...'", {dropped, region.substr(0, longest)});
+}
+
+inline std::string describe_route(const copy_summary& copy) {
+  return copy.memory.empty() ? copy.direction : say("{} ({})", {copy.direction, copy.memory});
 }
 
 // The names of the enumerations, in their order.
 inline constexpr const char* kind_names[] = {"region", "step", "data", "rest"};
+inline constexpr const char* memory_names[] = {"", "pageable", "pinned"};
 inline constexpr const char* status_names[] = {"measured", "absent", "unknown"};
 inline constexpr const char* phase_names[] = {"start_up", "outside_steps", "after_steps"};
 inline constexpr const char* cause_names[] = {
@@ -106,6 +119,13 @@ inline constexpr const char* cause_names[] = {
     "alloc_bound",  "communication_bound", "device_wait", "gpu_bound"};
 inline constexpr const char* idle_names[] = {"queued", "rest",     "data", "profiler", "startup",
                                              "alloc",  "transfer", "sync", "launch",   "host"};
+
+/// The name of one of the buckets at the start of `gpu_figure`.
+inline const char* bucket_name(size_t bucket) {
+  constexpr const char* not_idle[first_idle_figure] = {"unmeasured", "compute", "communication",
+                                                       "copy"};
+  return bucket < first_idle_figure ? not_idle[bucket] : idle_names[bucket - first_idle_figure];
+}
 
 inline const char* name_of(verdict_cause cause) { return cause_names[static_cast<size_t>(cause)]; }
 

@@ -60,7 +60,7 @@ inline int write_all(int file, std::string_view text) {
 
 /// Does not wait for a pipe's reader.
 inline int open_for_writing(const std::string& path, int mode) {
-  return open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | mode, 0666);
+  return open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY | mode, 0666);
 }
 
 inline int write_file(const std::string& path, std::string_view text, int mode) {
@@ -81,7 +81,7 @@ inline int write_file(const std::string& path, std::string_view text, int mode) 
   char target[PATH_MAX];
   if (realpath(path.c_str(), target) != nullptr) path = target;  // A link stays a link.
   const std::string draft = path + ".tmp" + std::to_string(getpid());
-  int error = write_file(draft, text, O_TRUNC | O_NOFOLLOW);
+  int error = write_file(draft, text, O_CREAT | O_TRUNC | O_NOFOLLOW);
   if (error == 0 && status.st_mode != 0) chmod(draft.c_str(), status.st_mode & 0777);
   if (error == 0 && rename(draft.c_str(), path.c_str()) != 0) error = errno;
   if (error != 0) unlink(draft.c_str());

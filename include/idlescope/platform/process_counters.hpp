@@ -57,6 +57,7 @@ struct thread_counters {
   int64_t process = 0;
   nanos cpu = 0;
   std::optional<nanos> run_queue;
+  cpu_set_t cores{};
 };
 
 /// This process and all its descendants, the ended ones included in the totals.
@@ -64,10 +65,9 @@ struct family_counters {
   std::vector<thread_counters> threads;
   nanos own_cpu = 0, descendants_cpu = 0;
   std::optional<int64_t> storage_read_bytes;
-  int64_t cores_allowed = 0;
 };
 
-/// `ignored` is left out of the threads and of the cores allowed.
+/// `ignored` is left out of the threads.
 [[gnu::cold]] inline family_counters read_family(thread_id ignored) {
   constexpr size_t most_processes = 1024;
   family_counters family;
@@ -76,7 +76,7 @@ struct family_counters {
   getrusage(RUSAGE_CHILDREN, &reaped);
   for (const timeval& time : {reaped.ru_utime, reaped.ru_stime})
     family.descendants_cpu += time.tv_sec * second + time.tv_usec * microsecond;
-  cpu_set_t allowed{};
+
   std::vector<int64_t> processes{getpid()};
   for (size_t i = 0; i < processes.size() && i < most_processes; ++i) {
     const std::string folder = "/proc/" + std::to_string(processes[i]);
@@ -91,18 +91,27 @@ struct family_counters {
       const std::string times = read_file(task + "/schedstat");
       const nanos cpu = times.empty() ? cpu_time_in(read_file(task + "/stat"), 2)
                                       : number_after(times, "").value_or(0);
-      family.threads.push_back({thread, i > 0, processes[i], cpu, number_after(times, "", 1)});
-      cpu_set_t cores{};
-      if (sched_getaffinity(static_cast<pid_t>(thread), sizeof cores, &cores) == 0)
-        CPU_OR(&allowed, &allowed, &cores);
+      family.threads.push_back({thread, i > 0, processes[i], cpu, number_after(times, "", 1), {}});
+      sched_getaffinity(static_cast<pid_t>(thread), sizeof(cpu_set_t),
+                        &family.threads.back().cores);
       const std::string children = read_file(task + "/children");
       for (int skip = 0; const auto child = number_after(children, "", skip); ++skip)
         processes.push_back(*child);
     }
   }
-  family.cores_allowed = CPU_COUNT(&allowed);
+
   return family;
 }
+
+/// The cores that any of several threads may run on.
+class core_set {
+ public:
+  void add(const thread_counters& counters) { CPU_OR(&cores_, &cores_, &counters.cores); }
+  int64_t size() const { return CPU_COUNT(&cores_); }
+
+ private:
+  cpu_set_t cores_{};
+};
 
 inline int64_t cores_online() { return sysconf(_SC_NPROCESSORS_ONLN); }
 

@@ -37,7 +37,11 @@ inline void catch_if_default(signal_handler handler) {
   if (getpid() != 1) replace_handlers(SIG_DFL, handler);
 }
 
-inline void send_to_process(int signal) { kill(getpid(), signal); }
+/// Ends the process as the signal does by default.
+inline void end_by(int signal) {
+  std::signal(signal, SIG_DFL);
+  kill(getpid(), signal);
+}
 
 /// Has the kernel send the signal later, whatever state the process's threads are in by then.
 inline void send_to_process_after(int signal, nanos delay) {

@@ -21,6 +21,11 @@ inline bool thread_exists(thread_id thread) {
   return syscall(SYS_tgkill, getpid(), thread, 0) == 0 || errno != ESRCH;
 }
 
+inline void pause_for(nanos time) {
+  const timespec length = to_timespec(time);
+  nanosleep(&length, nullptr);
+}
+
 /// `std::mutex` without the quarter second that its header adds to a compile.
 class mutex {
  public:

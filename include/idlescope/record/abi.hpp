@@ -37,12 +37,15 @@ struct engine_table {
   void (*start)(start_reason reason) noexcept;
   scope_tag (*tag_for)(const char* name, size_t size, region_kind kind, bool literal) noexcept;
   /// The slow way to record an edge. It points `ring`, a thread-local variable of the calling
-  /// module, at the thread's ring. A closing edge names the thread that opened its scope.
-  void (*record)(ring_writer** ring, scope_tag tag, uint32_t opened_on) noexcept;
+  /// module, at the thread's ring. `on_thread` is the thread whose scope it is, or 0 to open one on
+  /// this thread.
+  void (*record)(ring_writer** ring, scope_tag tag, uint32_t on_thread) noexcept;
   /// Hands a packed summary to `receive`.
   void (*snapshot)(void (*receive)(void* context, const char* bytes, size_t size),
                    void* context) noexcept;
-  void (*finish)() noexcept;
+  void (*finish)(bool at_exit) noexcept;
+  /// Adds a sentence to the summary's notes.
+  void (*remark)(const char* text, bool data_wait_is_unknown) noexcept;
 };
 
 }  // namespace idlescope::detail

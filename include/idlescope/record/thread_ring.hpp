@@ -1,6 +1,7 @@
 // One thread's ring of scope edges: the thread writes, and whoever holds the engine's lock reads.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 
@@ -32,28 +33,30 @@ class alignas(64) thread_ring : public ring_writer {
 
   /// The ring must be empty and the reader locked out.
   void grow() {
-    if (capacity() < last_capacity)
-      allocate(capacity() * 8 < last_capacity ? capacity() * 8 : last_capacity);
+    if (capacity() < last_capacity) allocate(std::min(capacity() * 8, last_capacity));
   }
 
   // For the reader.
 
   bool has_entries() const { return written() > tail_.load(std::memory_order_relaxed); }
 
+  /// Hands over the entries in runs, and frees each run at once so that the writer can go on.
   template <class Receiver>
   void drain(Receiver receive) {
     const uint64_t end = written();
-    const ring_entry* const slots = storage_.get();
-    const uint64_t wrap = mask;
-    for (uint64_t at = tail_.load(std::memory_order_relaxed); at < end; ++at)
-      receive(slots[at & wrap]);
-    tail_.store(end, std::memory_order_release);
+    const uint64_t size = capacity();
+    for (uint64_t at = tail_.load(std::memory_order_relaxed); at < end;) {
+      const uint64_t run = std::min(end - at, size / 4 - at % (size / 4));
+      const ring_entry* first = &storage_[at & (size - 1)];
+      receive(first, first + run);
+      tail_.store(at += run, std::memory_order_release);
+    }
   }
 
   /// The thread has begun to end, though its destructors may still record.
   alignas(64) std::atomic<bool> ending{false};
-  /// Scopes of this thread that another has closed since its last edge.
-  std::atomic<uint32_t> closed_elsewhere{0};
+  /// Scopes of this thread that others have closed since its last edge, less those they opened.
+  std::atomic<int32_t> closed_elsewhere{0};
 
  private:
   uint64_t written() const { return __atomic_load_n(&head, __ATOMIC_ACQUIRE); }

@@ -1,6 +1,7 @@
 // Lays out text for a terminal of 100 columns. All text passes through here and is made printable.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -71,6 +72,7 @@ class page {
     return drawn + "]";
   }
 
+  size_t lines() const { return static_cast<size_t>(std::count(text_.begin(), text_.end(), '\n')); }
   std::string take() { return std::move(text_); }
 
  private:

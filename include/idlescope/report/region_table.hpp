@@ -1,11 +1,10 @@
-// The table of regions in the printed summary.
+// The table of regions that the printout and the page share.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "../model/wording.hpp"
-#include "page.hpp"
 
 #pragma GCC visibility push(hidden)
 namespace idlescope::detail {
@@ -59,8 +58,12 @@ inline std::vector<uint8_t> regions_to_show(const std::vector<region_summary>& r
   return row;
 }
 
-[[gnu::cold]] inline void print_regions(page& out, const summary& run, size_t most_rows) {
-  if (run.regions.empty()) return;
+struct region_table {
+  std::vector<std::vector<std::string>> rows;
+  std::string footer;
+};
+
+[[gnu::cold]] inline region_table tabulate_regions(const summary& run, size_t most_rows) {
   std::vector<std::vector<std::string>> rows(1);
   for (const char* title : {"region (whole run)", "calls", "time", "of run", "median"})
     rows[0].emplace_back(title);
@@ -86,12 +89,12 @@ inline std::vector<uint8_t> regions_to_show(const std::vector<region_summary>& r
     adopted = adopted || region.adopted_kernels.value_or(0) > 0;
   }
   rows.push_back(region_row("(no scope)", run.outside, run));
-  out.blank();
-  out.table(rows);
+
   std::string footer;
-  if (adopted) footer = "* includes kernels that a helper thread launched for it. ";
-  if (hidden > 0) footer += say("The JSON has {} more.", {counted(hidden, "region")});
-  out.entry("", footer);
+  if (adopted) footer = "* includes kernels that a helper thread launched for it.";
+  if (hidden > 0)
+    footer += (adopted ? " " : "") + say("The JSON has {}.", {counted(hidden, "more region")});
+  return {std::move(rows), footer};
 }
 
 }  // namespace idlescope::detail

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "page.hpp"
 #include "region_table.hpp"
 
 #pragma GCC visibility push(hidden)
@@ -45,11 +46,26 @@ inline std::string describe(const best_case& gain, const summary& run) {
               decimal(gain.speedup, gain.speedup < 2 ? 2 : 1)});
 }
 
+inline std::string describe(const finding& lesser, bool with_remedy) {
+  std::string line = lesser.headline;
+  if (lesser.gain) line += say(" At best {}x.", {decimal(lesser.gain->speedup, 2)});
+  return with_remedy && !lesser.remedy.empty() ? line + " " + lesser.remedy : line;
+}
+
+inline std::string describe(const step_summary& steps) {
+  return say("{} of {} at {}/s: mean {}, p50 {}, p99 {}",
+             {counted(steps.steady.count), named(steps.region), three_digits(steps.per_second),
+              duration(steps.mean_ns), duration(steps.p50_ns), duration(steps.p99_ns)});
+}
+
+inline std::string verdict_title(const summary& run) {
+  return say("{}{}{}.", {run.rank ? say("rank {}: ", {digits(*run.rank)}) : "",
+                         title_of(run.verdict.cause), run.verdict.tentative ? " (tentative)" : ""});
+}
+
 [[gnu::cold]] inline void print_verdict(page& out, const summary& run) {
   const run_verdict& verdict = run.verdict;
-  out.headline(say("idlescope{}: {}{}. {}",
-                   {run.rank ? " rank " + digits(*run.rank) : "", title_of(verdict.cause),
-                    verdict.tentative ? " (tentative)" : "", verdict.headline}),
+  out.headline(say("idlescope: {} {}", {verdict_title(run), verdict.headline}),
                colour_of(verdict.cause));
   out.blank();
   for (const std::string& line : verdict.evidence)
@@ -58,11 +74,8 @@ inline std::string describe(const best_case& gain, const summary& run) {
   if (verdict.gain) out.entry("GAIN", say("At best {}.", {describe(*verdict.gain, run)}));
   for (const finding& lesser : verdict.findings) {
     const bool first = &lesser == verdict.findings.data();
-    std::string line = lesser.headline;
-    if (lesser.gain) line += say(" At best {}x.", {decimal(lesser.gain->speedup, 2)});
     // A hidden cause has its own remedy, which the reader would not guess.
-    if (first || !lesser.detail.empty()) line += " " + lesser.remedy;
-    out.entry(first ? "ALSO" : "", line);
+    out.entry(first ? "ALSO" : "", describe(lesser, first || !lesser.detail.empty()));
   }
   for (const std::string& note : verdict.notes)
     out.entry(&note == verdict.notes.data() ? "NOTE" : "", note);
@@ -111,9 +124,10 @@ inline std::string describe(const best_case& gain, const summary& run) {
       out.entry(label, causes.empty() ? line : say("{} ({})", {line, causes}));
       continue;
     }
-    out.entry(label, say("{} of {}{}{}", {line, duration(measured),
-                                          device.name.empty() ? "" : " on ", device.name}));
-    if (!causes.empty()) out.entry("", "idle: " + causes);
+    out.entry(label, say("{} of {}", {line, duration(measured)}));
+    std::string second_line = device.name;
+    if (!causes.empty()) append_item(second_line, "idle for " + causes, "; ");
+    out.entry("", second_line);
   }
   if (shown.size() > 1) {
     out.entry("", say("Some GPU was busy for {} of the run.{}",
@@ -126,10 +140,7 @@ inline std::string describe(const best_case& gain, const summary& run) {
   std::string apart, worst;
   if (run.steps) {
     const step_summary& steps = *run.steps;
-    out.entry("Steps",
-              say("{} of {} at {}/s: mean {}, p50 {}, p99 {}",
-                  {counted(steps.steady.count), named(steps.region), three_digits(steps.per_second),
-                   duration(steps.mean_ns), duration(steps.p50_ns), duration(steps.p99_ns)}));
+    out.entry("Steps", describe(steps));
     if (steps.warm_up.count > 0)
       apart = say("warm-up {} ({})",
                   {duration(steps.warm_up.total_ns), counted(steps.warm_up.count, "step")});
@@ -178,7 +189,8 @@ inline std::string describe(const best_case& gain, const summary& run) {
     std::string top;
     for (const kernel_summary& kernel : work.kernels) {
       const std::string item =
-          say("{} {}", {fitting(kernel.name, 40), percent(kernel.total_ns, total)});
+          say("{}{} {}", {fitting(kernel.name, 48), columns_of(kernel.name) > 48 ? "..." : "",
+                          percent(kernel.total_ns, total)});
       if (kernel.count == 0 || top.size() + item.size() + 2 > page::width - page::label_width)
         break;
       append_item(top, item);
@@ -193,10 +205,7 @@ inline std::string describe(const best_case& gain, const summary& run) {
   for (const size_t i : ranking(times)) {
     const copy_summary& copy = work.copies[i];
     if (room-- == 0 || times[i] <= 0) break;
-    const bool uses_host = copy.direction.find("host") != std::string::npos;
-    std::string item = copy.direction + (copy.pageable ? " (pageable)"
-                                         : uses_host   ? " (pinned)"
-                                                       : "");
+    std::string item = describe_route(copy);
     item += copy.bytes > 0
                 ? say(" {} at {}", {bytes(copy.bytes), byte_rate(copy.bytes, copy.total_ns)})
                 : " " + duration(copy.total_ns);
@@ -205,7 +214,7 @@ inline std::string describe(const best_case& gain, const summary& run) {
   out.entry("Copies", copies);
 }
 
-[[gnu::cold]] inline void print_trust(page& out, const summary& run) {
+[[gnu::cold]] inline std::string describe_trust(const summary& run) {
   std::string line, lost;
   for (const std::string& doubt : run.verdict.doubts) append_item(line, doubt, "; ");
   for (const loss& item : run.lost) {
@@ -219,7 +228,7 @@ inline std::string describe(const best_case& gain, const summary& run) {
   if (run.profiler_cpu_ns)
     line += say("; the profiler's thread used {} of a core",
                 {percent(*run.profiler_cpu_ns, run.wall_ns)});
-  out.entry("Trust", line);
+  return line;
 }
 
 [[gnu::cold]] inline std::string render_text(const summary& run, bool styled = false) {
@@ -228,17 +237,25 @@ inline std::string describe(const best_case& gain, const summary& run) {
   out.blank();
   print_devices(out, run);
   print_steps(out, run);
-  print_regions(out, run, 12);
+  if (!run.regions.empty()) {
+    constexpr size_t table_ends_by = 36;  // With what follows, the whole fits 48 lines.
+    const region_table regions = tabulate_regions(
+        run, std::clamp<size_t>(table_ends_by - std::min(out.lines(), table_ends_by), 4, 20));
+    out.blank();
+    out.table(regions.rows);
+    out.entry("", regions.footer);
+  }
   out.blank();
   if (run.work) print_work(out, *run.work);
-  print_trust(out, run);
+  out.entry("Trust", describe_trust(run));
   return out.take();
 }
 
 /// One line about the time since the last one.
 [[gnu::cold]] inline std::string render_progress(const summary& recent) {
-  std::string line = say("idlescope{}: at {}", {recent.rank ? " rank " + digits(*recent.rank) : "",
-                                                duration(recent.start_ns + recent.wall_ns)});
+  std::string line =
+      say("idlescope: {}at {}", {recent.rank ? say("rank {}: ", {digits(*recent.rank)}) : "",
+                                 duration(recent.start_ns + recent.wall_ns)});
   if (recent.steps)
     line += say(", {} of {}",
                 {counted(recent.steps->steady.count, "step"), duration(recent.steps->mean_ns)});
@@ -246,7 +263,7 @@ inline std::string describe(const best_case& gain, const summary& run) {
     line +=
         say(", GPU busy {}, data stall {}", {percent(gpu->busy(), gpu->measured()),
                                              percent((*gpu)[gpu_figure::data], gpu->measured())});
-  } else {
+  } else if (recent.data_wait_measured) {
     line +=
         say(", data wait {}", {percent(std::min(ratio(recent.data_wait_ns, recent.wall_ns), 1.0))});
   }

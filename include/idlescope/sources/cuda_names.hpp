@@ -105,10 +105,8 @@ inline work_kind kernel_kind(std::string_view name) {
 
 /// The function's own identifier in a mangled name. Unlike the demangler, this reads names of any
 /// length, and those that were cut short.
-inline std::string_view mangled_identifier(std::string_view name) {
-  const bool nested = starts_with(name, "_ZN");
-  std::string_view rest = name.substr(nested ? 3 : 2);
-  std::string_view last = name;
+inline std::string_view mangled_identifier(std::string_view rest, bool nested) {
+  std::string_view last = rest;
   do {
     if (starts_with(rest, "L")) rest.remove_prefix(1);
     size_t length = 0, at = 0;
@@ -118,13 +116,21 @@ inline std::string_view mangled_identifier(std::string_view name) {
     last = rest.substr(at, length);
     rest.remove_prefix(at + length);
   } while (nested);
+  // CUTLASS's kernels are all one template, told apart by its argument.
+  if (starts_with(last, "Kernel") && rest.size() > 1 && rest[0] == 'I' && is_digit(rest[1]) &&
+      nested)
+    return mangled_identifier(rest.substr(1), false);
   return last;
 }
 
 /// The function's name alone: no return type, namespace, template arguments or parameters.
 [[gnu::cold]] inline std::string short_kernel_name(const std::string& name) {
-  if (starts_with(name, "_Z")) return std::string(mangled_identifier(name));
   std::string_view rest = name;
+  if (starts_with(name, "_Z"))
+    return std::string(name[2] == 'N' ? mangled_identifier(rest.substr(3), true)
+                                      : mangled_identifier(rest.substr(2), false));
+  if (starts_with(name, "void cutlass::Kernel"))
+    rest = rest.substr(rest.find('<') + 1, rest.find('>') - rest.find('<') - 1);
   constexpr std::string_view anonymous = "(anonymous namespace)::";
   for (size_t at = 0; at < rest.size(); ++at) {
     if (starts_with(rest.substr(at), anonymous)) {

@@ -53,6 +53,7 @@ enum overhead_cause : uint32_t {
 inline constexpr uint32_t oldest_version = 18;
 inline constexpr uint32_t first_unknown_version = 140000;
 inline constexpr uint8_t pageable_memory = 1;
+inline constexpr uint8_t pinned_memory = 2;
 inline constexpr uint32_t thread_object = 2;
 inline constexpr int system_thread_ids = 1;
 inline constexpr int zeroed_buffers_attribute = 5;

@@ -33,6 +33,7 @@ class cupti_decoder {
           name == nullptr)
         continue;
       traits_[id] = classify_call(name);
+      function_names_[id] = name;
       if (is_noise(name)) noise_.push_back(id);
     }
   }
@@ -60,7 +61,7 @@ class cupti_decoder {
     buffer_ = buffer;
     offsets_ = offsets;
     forced_ = forced;
-    streams_.assign(events.operations.size(), 0);
+
     std::memset(names_seen_, 0, sizeof names_seen_);  // A pointer may name another kernel later.
     const int64_t invalid_before = invalid_;
     void* record = nullptr;
@@ -137,7 +138,7 @@ class cupti_decoder {
         convert(record.start, record.end, work.start, work.end) ? kind : work_kind::unmeasured;
     work.device = static_cast<int32_t>(record.device);
     work.correlation = record.correlation;
-    streams_.push_back(record.stream);
+    work.stream = record.stream;
     return work;
   }
 
@@ -159,8 +160,12 @@ class cupti_decoder {
       return;
     }
     if (record.kind == cupti::peer_copy_kind) work.correlation = record.peer_correlation;
-    work.pageable = record.source_kind == cupti::pageable_memory ||
-                    record.destination_kind == cupti::pageable_memory;
+    const auto uses = [&](uint8_t memory) {
+      return record.source_kind == memory || record.destination_kind == memory;
+    };
+    work.memory = uses(cupti::pageable_memory) ? host_memory::pageable
+                  : uses(cupti::pinned_memory) ? host_memory::pinned
+                                               : host_memory::unknown;
     switch (record.copy_kind) {
       case cupti::to_device:
       case cupti::to_array: work.route = copy_route::to_device; break;
@@ -185,10 +190,10 @@ class cupti_decoder {
     event.correlation = record.correlation;
     event.failed = record.result != 0 && record.result != cupti::not_ready;
     if (record.kind != cupti::internal_launch_kind && record.function < function_ids) {
-      const call_traits traits =
-          traits_[record.function + (record.kind == cupti::driver_kind ? function_ids : 0)];
-      event.waits_for = traits.waits_for;
-      event.role = traits.role;
+      const uint32_t id = record.function + (record.kind == cupti::driver_kind ? function_ids : 0);
+      event.waits_for = traits_[id].waits_for;
+      event.role = traits_[id].role;
+      if (function_names_[id] != nullptr) event.name = function_names_[id];
     }
     events.calls.push_back(event);
   }
@@ -214,17 +219,16 @@ class cupti_decoder {
   }
 
   /// An operation without times ended before a later one of its stream began.
-  [[gnu::cold]] void bound_invalid(std::vector<operation>& operations) const {
+  [[gnu::cold]] static void bound_invalid(std::vector<operation>& operations) {
     size_t searches_left = 256;
     for (size_t i = 0; i < operations.size() && searches_left > 0; ++i) {
       operation& lost = operations[i];
       if (lost.kind != work_kind::unmeasured || lost.end == never) continue;
       --searches_left;
-      for (size_t j = 0; j < operations.size(); ++j) {
-        const operation& next = operations[j];
+      for (const operation& next : operations) {
         const bool later = static_cast<int32_t>(next.correlation - lost.correlation) > 0;
         if (later && next.kind != work_kind::unmeasured && next.device == lost.device &&
-            streams_[j] == streams_[i])
+            next.stream == lost.stream)
           lost.end = std::min(lost.end, next.start);
       }
     }
@@ -233,6 +237,7 @@ class cupti_decoder {
   const cupti::functions& api_;
   uint32_t version_;
   call_traits traits_[2 * function_ids];  ///< The runtime's, then the driver's.
+  const char* function_names_[2 * function_ids] = {};
   std::vector<uint32_t> noise_;
   name_table kernel_names_{longest_kernel_name};
   seen_name names_seen_[512] = {};
@@ -242,7 +247,6 @@ class cupti_decoder {
   activity_buffer buffer_;
   clock_offsets offsets_;
   bool forced_ = false;
-  std::vector<uint32_t> streams_;  ///< Of each operation.
 
   int64_t own_calls_ = 0, invalid_ = 0, unfinished_ = 0, unreadable_ = 0;
 };

@@ -26,12 +26,7 @@ namespace idlescope::detail {
                                "/../../../extras/CUPTI/lib64/"})
       folders.push_back(runtime + beside);
   }
-  // The Python package names the folders of NVIDIA's wheels here, for frameworks not yet imported.
-  const std::string hints = environment("IDLESCOPE_CUPTI_FOLDERS") + ":";
-  for (size_t start = 0, end = 0; (end = hints.find(':', start)) != std::string::npos;
-       start = end + 1) {
-    if (end > start) folders.push_back(hints.substr(start, end - start) + "/");
-  }
+
   folders.emplace_back();
   for (const std::string& toolkit : {environment("CUDA_HOME"), std::string("/usr/local/cuda")}) {
     if (toolkit.empty()) continue;

@@ -74,7 +74,7 @@ class host_sampler {
     totals.storage_read_bytes = family.storage_read_bytes;
     totals.throttled_ns = quota_.throttled();
     totals.core_quota = quota_.cores();
-    totals.cores_allowed = family.cores_allowed;
+
     totals.cores_online = cores_online_;
     keep_largest(family.threads,
                  [](const thread_counters& counters) { return -int64_t{counters.thread}; });
@@ -91,6 +91,7 @@ class host_sampler {
     const nanos workers = family.descendants_cpu - last_.descendants_cpu;
     nanos seen = 0, busiest = 0;
     int64_t last_worker = 0;
+    core_set allowed;  // To the threads at work; a library's idle ones may well have more.
     for (size_t i = 0; i < family.threads.size(); ++i) {
       const thread_counters& now = family.threads[i];
       const thread_counters before = earlier(now);
@@ -98,6 +99,8 @@ class host_sampler {
       if (now.run_queue)
         totals.run_queue_ns =
             totals.run_queue_ns.value_or(0) + *now.run_queue - before.run_queue.value_or(0);
+      const bool at_work = cpu >= length / 20;
+      if (at_work || duties[i] == thread_duty::loop) allowed.add(now);
       if (duties[i] != thread_duty::loader) {
         loaders -= cpu;
         if (duties[i] == thread_duty::loop) totals.loop_cpu_ns += cpu;
@@ -105,12 +108,13 @@ class host_sampler {
       }
       seen += cpu;
       busiest = std::max(busiest, cpu);
-      if (cpu < length / 20) continue;
+      if (!at_work) continue;
       if (!now.in_descendant) total_.loader_presence += length;
       if (now.in_descendant && std::exchange(last_worker, now.process) != now.process)
         total_.worker_presence += length;
     }
     totals.wall_ns += length;
+    totals.cores_allowed = allowed.size() > 0 ? allowed.size() : cores_online_;
     totals.loader_cpu_ns += loaders;
     totals.worker_cpu_ns += workers;
     // Threads that came and went between two samples show only in the totals.

@@ -18,6 +18,7 @@ class nvtx_mirror {
     const std::string path = environment("NVTX_INJECTION64_PATH");
     const library tool = path.empty() ? library() : library::load(path);
     int (*initialise)(nvtx::table_getter) = nullptr;
+    if (tool && tool.bind(initialise, "idlescope_injection")) return false;  // That is ourselves.
     if (!tool || !tool.bind(initialise, "InitializeInjectionNvtx2") || initialise(get_table) == 0)
       return false;
     const auto create =

@@ -1,0 +1,94 @@
+// Finds the rank that holds up a job.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "../model/job.hpp"
+#include "../model/wording.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+inline rank_summary summarise_rank(const summary& run, int64_t rank) {
+  rank_summary brief;
+  brief.rank = rank;
+  brief.cause = run.verdict.cause;
+  brief.wall_ns = run.wall_ns;
+  brief.steps = run.steps ? run.steps->steady.count : 0;
+  brief.cycle_ns = run.steady.host.wall_ns / std::max<int64_t>(brief.steps, 1);
+  if (run.data_wait_measured)
+    brief.data_wait_fraction = fraction(run.steady.host.data_wait_ns, run.steady.host.wall_ns);
+  if (const std::optional<gpu_tally>& gpu = run.steady.gpu) {
+    brief.busy_fraction = fraction(gpu->busy(), gpu->measured());
+    brief.communication_fraction = fraction((*gpu)[gpu_figure::communication], gpu->measured());
+    if (run.data_wait_measured)
+      brief.data_stall_fraction = fraction((*gpu)[gpu_figure::data], gpu->measured());
+  }
+  return brief;
+}
+
+struct outlier {
+  const rank_summary* rank;
+  nanos own, typical;
+};
+
+/// The rank with the most of something, if it is a twentieth of a step past the others' median.
+/// `sign` is -1 to look for the least. Ranks where it is unknown take no part.
+template <class Amount>
+std::optional<outlier> find_outlier(const std::vector<rank_summary>& ranks, int sign,
+                                    Amount share) {
+  std::vector<const rank_summary*> known;
+  std::vector<int64_t> times;
+  for (const rank_summary& rank : ranks) {
+    if (const std::optional<double> amount = share(rank)) {
+      known.push_back(&rank);
+      times.push_back(sign * scaled(rank.cycle_ns, *amount));
+    }
+  }
+  if (known.size() < 2) return std::nullopt;
+  const std::vector<size_t> order = ranking(times);
+  const size_t median = order[(order.size() + 1) / 2];
+  if (times[order[0]] - times[median] <= known[order[0]]->cycle_ns / 20) return std::nullopt;
+  return outlier{known[order[0]], sign * times[order[0]], sign * times[median]};
+}
+
+/// Ranks that wait for each other have equal step times, so the straggler is the one that waits
+/// least in NCCL; failing that the one with the longest data wait, and then the slowest.
+inline job_summary judge_job(std::vector<rank_summary> ranks, int64_t world_size) {
+  job_summary job;
+  keep_largest(ranks, [](const rank_summary& rank) { return -rank.rank; });
+  job.ranks = std::move(ranks);
+  auto present = job.ranks.begin();
+  for (int64_t rank = 0; rank < std::max(world_size, job.ranks.back().rank + 1); ++rank) {
+    if (present != job.ranks.end() && present->rank == rank) {
+      ++present;
+    } else {
+      job.missing_ranks.push_back(rank);
+    }
+  }
+  const auto blame = [&](const std::optional<outlier>& found, const char* what) {
+    if (!found || job.straggler) return false;
+    job.straggler = found->rank->rank;
+    job.straggler_cause = found->rank->cause;
+    job.evidence = say("{} {}{}, against {} on the median of the other ranks.",
+                       {what, duration(found->own), found->rank->steps > 0 ? " a step" : "",
+                        duration(found->typical)});
+    return true;
+  };
+  blame(find_outlier(job.ranks, -1,
+                     [](const rank_summary& rank) { return rank.communication_fraction; }),
+        "It waits least in NCCL:");
+  const auto exposed_wait = [](const rank_summary& rank) {
+    return rank.data_stall_fraction ? rank.data_stall_fraction : rank.data_wait_fraction;
+  };
+  if (blame(find_outlier(job.ranks, 1, exposed_wait), "It waits longest for data:"))
+    job.straggler_cause = verdict_cause::input_bound;
+  blame(find_outlier(job.ranks, 1, [](const rank_summary& /*rank*/) { return std::optional(1.0); }),
+        "It is the slowest:");
+  return job;
+}
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop

@@ -1,0 +1,28 @@
+// Several ranks of one job.
+#pragma once
+
+#include "summary.hpp"
+
+namespace idlescope {
+
+/// One rank in a few figures, all over its steady part. Plain data, so it can be sent as bytes.
+struct rank_summary {
+  int64_t rank = 0;
+  verdict_cause cause = verdict_cause::unmeasured;
+  nanos wall_ns = 0;
+  int64_t steps = 0;
+  nanos cycle_ns = 0;  ///< The mean step with the time between steps; without steps, all the time.
+  std::optional<double> data_wait_fraction;
+  std::optional<double> busy_fraction, communication_fraction, data_stall_fraction;
+};
+
+struct job_summary {
+  std::vector<rank_summary> ranks;  ///< In order.
+  std::vector<int64_t> missing_ranks;
+  std::optional<int64_t> straggler;  ///< The rank that the others wait for.
+  std::optional<verdict_cause> straggler_cause;
+  std::string evidence;
+  summary focus;  ///< The straggler's whole summary; without one, the first rank's.
+};
+
+}  // namespace idlescope

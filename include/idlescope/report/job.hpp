@@ -1,0 +1,123 @@
+// A job of several ranks as one screen of text, and as JSON.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "../model/job.hpp"
+#include "json.hpp"
+#include "text.hpp"
+
+#pragma GCC visibility push(hidden)
+namespace idlescope::detail {
+
+/// "3, 8-15, 20", cut short if it is long.
+inline std::string rank_ranges(const std::vector<int64_t>& ranks) {
+  std::string list;
+  for (size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
+    if (list.size() > 60) return list + ", ...";
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    append_item(list, first == last ? digits(ranks[first])
+                                    : say("{}-{}", {digits(ranks[first]), digits(ranks[last])}));
+  }
+  return list;
+}
+
+inline std::string job_headline(const job_summary& job) {
+  const std::string ranks = counted(static_cast<int64_t>(job.ranks.size()), "rank");
+  if (!job.straggler) return say("{}, and none stands out as a straggler.", {ranks});
+  return say("{}. Rank {} holds up the others; its own cause is {}.",
+             {ranks, digits(*job.straggler),
+              name_of(job.straggler_cause.value_or(verdict_cause::unmeasured))});
+}
+
+/// Each figure's least, median and most, with the ranks at the two ends.
+inline std::vector<std::vector<std::string>> spread_table(const job_summary& job) {
+  std::vector<std::vector<std::string>> rows{
+      {"across ranks", "least", "on rank", "median", "most", "on rank"}};
+  const auto add = [&](const char* label, std::optional<double> rank_summary::*share) {
+    std::vector<int64_t> values, owners;
+    for (const rank_summary& rank : job.ranks) {
+      if (share != nullptr && !(rank.*share)) continue;
+      values.push_back(share != nullptr ? scaled(second, (rank.*share).value_or(0))
+                                        : rank.cycle_ns);
+      owners.push_back(rank.rank);
+    }
+    if (values.empty()) return;
+    const std::vector<size_t> order = ranking(values);
+    const auto shown = [&](size_t at) {
+      return share != nullptr ? percent(values[at], second) : duration(values[at]);
+    };
+    rows.push_back({label, shown(order.back()), digits(owners[order.back()]),
+                    shown(order[order.size() / 2]), shown(order[0]), digits(owners[order[0]])});
+  };
+  add(job.ranks[0].steps > 0 ? "step time" : "run time", nullptr);
+  add("GPU busy", &rank_summary::busy_fraction);
+  add("NCCL alone", &rank_summary::communication_fraction);
+  add("data stall", &rank_summary::data_stall_fraction);
+  add("data wait", &rank_summary::data_wait_fraction);
+  return rows;
+}
+
+inline std::string render_text(const job_summary& job, bool styled = false) {
+  page out(styled);
+  out.headline("idlescope: " + job_headline(job), job.straggler ? "1;33" : "1");
+  out.blank();
+  out.entry("WHY", job.evidence);
+  if (!job.missing_ranks.empty()) {
+    out.entry("NOTE", say("{} missing, and the straggler may be there: {}.",
+                          {counted(static_cast<int64_t>(job.missing_ranks.size()), "rank"),
+                           rank_ranges(job.missing_ranks)}));
+  }
+  out.blank();
+  out.table(spread_table(job));
+  out.blank();
+  std::vector<int64_t> by_cause[std::size(cause_names)];
+  for (const rank_summary& rank : job.ranks)
+    by_cause[static_cast<size_t>(rank.cause)].push_back(rank.rank);
+  const char* label = "Ranks";
+  for (size_t cause = 0; cause < std::size(cause_names); ++cause) {
+    if (!by_cause[cause].empty())
+      out.entry(std::exchange(label, ""),
+                say("{}: {}", {cause_names[cause], rank_ranges(by_cause[cause])}));
+  }
+  out.blank();
+  print_verdict(out, job.focus);
+  return out.take();
+}
+
+inline void fields(field_visitor& visit, rank_summary& rank) {
+  visit("rank", rank.rank);
+  visit("cause", rank.cause, cause_names);
+  visit("wall_ns", rank.wall_ns);
+  visit("steps", rank.steps);
+  visit("cycle_ns", rank.cycle_ns);
+  visit("busy_fraction", rank.busy_fraction);
+  visit("communication_fraction", rank.communication_fraction);
+  visit("data_stall_fraction", rank.data_stall_fraction);
+  visit("data_wait_fraction", rank.data_wait_fraction);
+}
+
+/// The members that a job has beside those of its `focus`.
+inline void fields(field_visitor& visit, job_summary& job) {
+  visit("straggler", job.straggler);
+  if (visit.present("straggler_cause", job.straggler_cause.has_value())) {
+    visit("straggler_cause",
+          job.straggler_cause ? *job.straggler_cause : job.straggler_cause.emplace(), cause_names);
+  }
+  visit("straggler_evidence", job.evidence);
+  visit("missing_ranks", job.missing_ranks);
+  visit("ranks", job.ranks);
+}
+
+inline std::string render_json(const job_summary& job) {
+  json_writer writer;
+  writer.begin_object(nullptr);
+  writer.members(job.focus);
+  fields(writer, const_cast<job_summary&>(job));  // Only visitors that read assign.
+  writer.end_object();
+  return writer.take();
+}
+
+}  // namespace idlescope::detail
+#pragma GCC visibility pop

@@ -1,0 +1,32 @@
+find_package(ZLIB REQUIRED)
+find_package(SQLite3 REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
+
+add_library(idlescope-inject MODULE inject/inject.cpp)
+target_link_libraries(idlescope-inject PRIVATE idlescope::idlescope)
+set_target_properties(idlescope-inject PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# It is loaded into programs that bring their own, often older, C++ library.
+if(NOT IDLESCOPE_SANITIZE)
+  target_link_options(idlescope-inject PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
+endif()
+target_link_options(idlescope-inject PRIVATE LINKER:-z,nodelete)
+
+file(GLOB sources CONFIGURE_DEPENDS commands/*.cpp html/*.cpp input/*.cpp)
+add_library(idlescope-tools STATIC ${sources})
+target_include_directories(idlescope-tools INTERFACE .)
+target_include_directories(idlescope-tools SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
+target_link_libraries(idlescope-tools PUBLIC idlescope::idlescope ZLIB::ZLIB PRIVATE SQLite::SQLite3)
+set(library_folder ${CMAKE_INSTALL_LIBDIR}/idlescope)
+file(RELATIVE_PATH library_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/idlescope)
+set_source_files_properties(commands/run.cpp PROPERTIES COMPILE_DEFINITIONS
+  "IDLESCOPE_INJECTION_LIBRARY=\"libidlescope-inject.so\";IDLESCOPE_INSTALLED_LIBRARY_FOLDER=\"${library_from_command}\"")
+
+add_executable(idlescope-cli main.cpp)
+set_target_properties(idlescope-cli PROPERTIES OUTPUT_NAME idlescope)
+target_compile_definitions(idlescope-cli PRIVATE IDLESCOPE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(idlescope-cli PRIVATE idlescope-tools CLI11::CLI11)
+add_dependencies(idlescope-cli idlescope-inject)
+
+install(TARGETS idlescope-cli)
+install(TARGETS idlescope-inject DESTINATION ${library_folder})

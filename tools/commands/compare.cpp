@@ -1,0 +1,44 @@
+// idlescope compare, with its thresholds.
+#include "../input/input_error.hpp"
+#include "commands.hpp"
+#include "comparison.hpp"
+#include "idlescope/diagnosis/straggler.hpp"
+#include "idlescope/platform/files.hpp"
+
+namespace idlescope::tools {
+
+using namespace detail;
+
+int compare(const compare_options& options) {
+  protect_inputs(options.json_path, {options.before, options.after});
+  const summary before = load_aloud(options.before, options.rules).figures;
+  const summary after = load_aloud(options.after, options.rules).figures;
+  comparison result = compare_runs(before, after);
+
+  // A figure that was not measured cannot be shown to pass.
+  const auto check = [&](const std::optional<double>& limit, const char* what,
+                         const std::optional<double>& share, int sign) {
+    if (!limit) return;
+    if (!share) {
+      result.failures.push_back(say("{} was not measured.", {what}));
+    } else if (sign * 100 * *share > sign * *limit) {
+      result.failures.push_back(
+          say("{} is {}%, {} the limit of {}%.",
+              {what, decimal(100 * *share, 1), sign > 0 ? "over" : "under", decimal(*limit, 1)}));
+    }
+  };
+  const rank_summary figures = summarise_rank(after, 0);
+  const bool comparable = before.steps.has_value() == after.steps.has_value();
+  check(
+      options.most_slowdown, "The slowdown",
+      comparable ? fraction(result.cycle.size(), result.cycle.before_ns.value_or(0)) : std::nullopt,
+      1);
+  check(options.most_stall, "The data stall", figures.data_stall_fraction, 1);
+  check(options.least_busy, "The GPU's busy fraction", figures.busy_fraction, -1);
+
+  if (options.json_path != "-") write_output("-", render_text(result, wants_colour(STDOUT_FILENO)));
+  if (!options.json_path.empty()) write_output(options.json_path, render_json(result));
+  return result.failures.empty() ? 0 : 1;
+}
+
+}  // namespace idlescope::tools

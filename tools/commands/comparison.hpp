@@ -1,0 +1,35 @@
+// What changed between two runs, step for step.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "idlescope/model/summary.hpp"
+
+namespace idlescope::tools {
+
+/// Time in a mean step or, where either run has no steps, in the whole run.
+struct change {
+  std::string name;
+  std::optional<nanos> before_ns, after_ns;
+  std::optional<bool> beyond_spread;  ///< Unknown without two steps in each run.
+
+  nanos size() const { return after_ns.value_or(0) - before_ns.value_or(0); }
+};
+
+struct comparison {
+  bool per_step = false;
+  change cycle;                    ///< With the time between steps, so a fetch outside them counts.
+  std::optional<nanos> spread_ns;  ///< The root mean square of the two runs' standard deviations.
+  std::vector<change> quantiles, causes, regions;
+  std::string verdict_before, verdict_after;
+  std::vector<std::string> failures;  ///< Thresholds that were not met.
+};
+
+comparison compare_runs(const summary& before, const summary& after);
+
+std::string render_text(const comparison& result, bool styled);
+std::string render_json(comparison result);
+
+}  // namespace idlescope::tools

@@ -1,0 +1,160 @@
+// Receives a program's NVTX ranges and records them as scopes.
+#pragma once
+
+#include <cwchar>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "idlescope/model/name_pattern.hpp"
+#include "idlescope/platform/threads.hpp"
+#include "idlescope/record/recorder.hpp"
+#include "idlescope/sources/nvtx_abi.hpp"
+#include "variables.hpp"
+
+namespace idlescope::tools {
+
+/// A handle, for a domain or a registered string, is the address of its text here.
+class nvtx_sink {
+ public:
+  /// Made on first use and never destroyed, since ranges may come during exit.
+  static nvtx_sink& get() {
+    static auto* sink = new nvtx_sink;
+    return *sink;
+  }
+
+  using handle = const std::string*;
+
+  handle intern(const char* text) {
+    constexpr size_t most_strings = 1 << 16;
+    const detail::lock held(mutex_);
+    const std::string name =
+        std::string(std::string_view(text != nullptr ? text : "").substr(0, 1024));
+    return &*strings_
+                 .insert(strings_.size() < most_strings || strings_.count(name) > 0
+                             ? name
+                             : "(other names)")
+                 .first;
+  }
+
+  static std::string narrow(const wchar_t* text) {
+    std::string utf8;
+    for (; text != nullptr && *text != 0; ++text) {
+      const auto code = static_cast<uint32_t>(*text);
+      const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+      utf8 += static_cast<char>(more == 0 ? code : (0xFF80U >> more) | code >> (6 * more));
+      for (int shift = 6 * (more - 1); shift >= 0; shift -= 6)
+        utf8 += static_cast<char>(0x80 | (code >> shift & 0x3F));
+    }
+    return utf8;
+  }
+
+  /// The id holds all that `end` needs, so open ranges take no memory.
+  uint64_t start(handle domain, std::string_view name) const {
+    const detail::scope_tag tag = tag_for(domain, name);
+    return tag > detail::no_tag ? uint64_t{detail::record_open(tag)} << 32 | tag : 0;
+  }
+
+  uint64_t start(handle domain, const detail::nvtx::attributes* range) const {
+    if (range == nullptr || range->message == nullptr) return start(domain, "(unnamed)");
+    switch (range->message_type) {
+      case detail::nvtx::ascii_message:
+        return start(domain, static_cast<const char*>(range->message));
+      case detail::nvtx::wide_message:
+        return start(domain, narrow(static_cast<const wchar_t*>(range->message)));
+      case detail::nvtx::registered_message:
+        return start(domain, *static_cast<handle>(range->message));
+      default: return start(domain, "(unnamed)");
+    }
+  }
+
+  static void end(uint64_t id) {
+    const auto tag = static_cast<detail::scope_tag>(id);
+    if (detail::name_of(tag) != 0)
+      detail::record_close(detail::with_action(tag, detail::edge_action::close),
+                           static_cast<uint32_t>(id >> 32));
+  }
+
+  /// Returns the range's depth in its domain, as NVTX does.
+  static int push(handle domain, uint64_t id) {
+    std::vector<pushed>& stack = pushed_ranges();
+    const auto outer = innermost(stack, domain);
+    const int depth = outer == stack.rend() ? 0 : outer->depth + 1;
+    stack.push_back({domain, id, depth});
+    return depth;
+  }
+
+  static int pop(handle domain) {
+    std::vector<pushed>& stack = pushed_ranges();
+    const auto found = innermost(stack, domain);
+    if (found == stack.rend()) return -1;
+    const pushed range = *found;
+    stack.erase(found.base() - 1);
+    end(range.id);
+    return range.depth;
+  }
+
+ private:
+  struct pushed {
+    handle domain;
+    uint64_t id;
+    int depth;
+  };
+
+  nvtx_sink() {
+    pthread_atfork([] { get().mutex_.lock(); }, [] { get().mutex_.unlock(); },
+                   [] { get().mutex_.unlock(); });
+  }
+
+  /// Not a `thread_local` vector, which would be gone before the thread's last destructors have
+  /// run.
+  static std::vector<pushed>& pushed_ranges() {
+    static __thread std::vector<pushed>* stack = nullptr;
+    static const detail::thread_exit_hook cleanup([](void* own) {
+      delete static_cast<std::vector<pushed>*>(own);
+      stack = nullptr;
+    });
+    if (stack == nullptr) cleanup.set(stack = new std::vector<pushed>);
+    return *stack;
+  }
+
+  static std::vector<pushed>::reverse_iterator innermost(std::vector<pushed>& stack,
+                                                         handle domain) {
+    return std::find_if(stack.rbegin(), stack.rend(),
+                        [=](const pushed& range) { return range.domain == domain; });
+  }
+
+  static std::vector<std::string> patterns_in(const char* variable) {
+    std::vector<std::string> patterns;
+    const std::string text = detail::environment(variable) + "\n";
+    for (size_t start = 0, end = 0; (end = text.find('\n', start)) != std::string::npos;
+         start = end + 1) {
+      if (end > start) patterns.push_back(text.substr(start, end - start));
+    }
+    return patterns;
+  }
+
+  /// Outside the default domain, a region is named "domain:range"; a pattern may match either form.
+  detail::scope_tag tag_for(handle domain, std::string_view name) const {
+    const std::string qualified = domain == nullptr ? std::string() : (*domain + ":").append(name);
+    for (const region_kind kind : {region_kind::data, region_kind::step, region_kind::rest}) {
+      const std::vector<std::string>& patterns = patterns_[static_cast<size_t>(kind)];
+      const std::string* pattern = detail::find_match(patterns, name);
+      if (pattern == nullptr && domain != nullptr)
+        pattern = detail::find_match(patterns, qualified);
+      if (pattern == nullptr) continue;
+      const std::string_view stem = detail::stem_of(*pattern);
+      return detail::look_up(stem.data(), stem.size(), kind, true);
+    }
+    name = detail::without_numbering(domain == nullptr ? name : qualified);
+    return detail::run_time_tag(name.data(), name.size(), region_kind::region);
+  }
+
+  /// By kind.
+  const std::vector<std::string> patterns_[4] = {
+      {}, patterns_in(steps_variable), patterns_in(data_variable), patterns_in(rest_variable)};
+  detail::mutex mutex_;
+  std::set<std::string> strings_;
+};
+
+}  // namespace idlescope::tools

@@ -1,0 +1,13 @@
+// The environment through which `idlescope run` speaks to its library.
+#pragma once
+
+namespace idlescope::tools {
+
+// Patterns of NVTX names, one to a line.
+inline constexpr const char* steps_variable = "IDLESCOPE_RUN_STEPS";
+inline constexpr const char* data_variable = "IDLESCOPE_RUN_DATA";
+inline constexpr const char* rest_variable = "IDLESCOPE_RUN_REST";
+/// A file to write to when CUDA starts.
+inline constexpr const char* marker_variable = "IDLESCOPE_RUN_MARKER";
+
+}  // namespace idlescope::tools
