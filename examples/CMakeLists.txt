@@ -1,0 +1,22 @@
+function(add_example name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE idlescope::idlescope)
+endfunction()
+
+add_example(quick_start quick_start.cpp)
+
+if(CMAKE_CUDA_COMPILER)
+  add_example(bottlenecks bottlenecks.cu)
+  add_example(cuda_training cuda_training.cu)
+  target_link_libraries(cuda_training PRIVATE CUDA::cublas)
+endif()
+
+if(TARGET libtorch)
+  add_example(libtorch_training libtorch_training.cpp)
+  target_link_libraries(libtorch_training PRIVATE libtorch)
+endif()
+
+if(MPI_CXX_FOUND)
+  add_example(mpi_training mpi_training.cpp)
+  target_link_libraries(mpi_training PRIVATE MPI::MPI_CXX)
+endif()
