@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.21)
+project(idlescope VERSION 0.1.0 DESCRIPTION "How busy was the GPU, and why was it idle?" LANGUAGES CXX)
+
+include(GNUInstallDirs)
+
+add_library(idlescope INTERFACE)
+add_library(idlescope::idlescope ALIAS idlescope)
+target_compile_features(idlescope INTERFACE cxx_std_17)
+target_include_directories(idlescope INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# Both are part of the C library from glibc 2.34 on.
+target_link_libraries(idlescope INTERFACE $<$<PLATFORM_ID:Linux>:dl> $<$<PLATFORM_ID:Linux>:pthread>)
+
+# A project that includes this one gets the header's target and nothing else.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+include(cmake/defaults.cmake)
+if(SKBUILD)
+  add_subdirectory(python)
+  return()
+endif()
+
+option(IDLESCOPE_BUILD_CLI "Build the idlescope command (needs zlib, SQLite, RapidJSON and CLI11)" ON)
+option(IDLESCOPE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(BUILD_TESTING "Build the tests and the examples" ON)
+
+include(cmake/install.cmake)
+if(IDLESCOPE_BUILD_CLI)
+  add_subdirectory(tools)
+endif()
+if(BUILD_TESTING AND IDLESCOPE_BUILD_CLI)
+  enable_testing()
+  include(cmake/optional_dependencies.cmake)
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+  if(IDLESCOPE_BUILD_BENCHMARKS)
+    add_subdirectory(benchmarks)
+  endif()
+endif()

@@ -1,0 +1,37 @@
+# Our declarations against NVIDIA's real headers and libraries, from the wheels that .ci/setup unpacks.
+file(GLOB releases ${IDLESCOPE_DEPENDENCIES}/cuda-*)
+if(NOT releases)
+  skip_test(abi "no CUDA wheels in ${IDLESCOPE_DEPENDENCIES}")
+endif()
+
+foreach(release ${releases})
+  cmake_path(GET release FILENAME name)
+  file(GLOB includes ${release}/nvidia/*/include)
+  file(GLOB library ${release}/nvidia/*/lib/libcupti.so.*)
+  file(GLOB header ${release}/nvidia/*/include/cupti_activity.h)
+  add_executable(abi-${name} cupti_check.cpp)
+  target_link_libraries(abi-${name} PRIVATE idlescope::idlescope)
+  target_include_directories(abi-${name} SYSTEM PRIVATE ${includes})
+  string(REGEX MATCH "[0-9]+" major ${name})
+  target_compile_definitions(abi-${name} PRIVATE CUPTI_LIBRARY="${library}" CUDA_RELEASE=${major})
+  foreach(record Kernel Memcpy Memset MemcpyPtoP Overhead)
+    file(STRINGS ${header} types REGEX "^} *CUpti_Activity${record}[0-9]*;")
+    string(REGEX MATCHALL "CUpti_[A-Za-z0-9]+" types "${types}")
+    list(SORT types COMPARE NATURAL)
+    list(GET types -1 newest)
+    string(TOUPPER ${record} record)
+    target_compile_definitions(abi-${name} PRIVATE NEWEST_${record}=${newest})
+  endforeach()
+  add_test(NAME abi-${name} COMMAND abi-${name})
+
+  # The real library in a real run: with no driver, and with one that it cannot use.
+  add_test(NAME ${name}-without-driver COMMAND subject return)
+  set_tests_properties(${name}-without-driver PROPERTIES
+    ENVIRONMENT "IDLESCOPE_CUPTI=${library};LD_PRELOAD=${library}" PASS_REGULAR_EXPRESSION "Steps .*Trust")
+endforeach()
+
+if(nvidia_headers)
+  add_library(abi-nvidia OBJECT nvidia_check.cpp)
+  target_link_libraries(abi-nvidia PRIVATE idlescope::idlescope)
+  target_include_directories(abi-nvidia SYSTEM PRIVATE ${nvidia_headers})
+endif()
