@@ -9,7 +9,7 @@
 
 namespace {
 
-using namespace known;
+using namespace std::chrono_literals;
 using namespace idlescope::detail;
 
 /// Does the least that a callback would have to: a clock read and a store, on entry and on exit.
@@ -43,14 +43,14 @@ int main(int argc, char** argv) {
   const std::string way = argc > 1 ? argv[1] : "none";
   trace_with(way);
   constexpr int launches = 20'000;
-  std::vector<duration> rounds;
+  std::vector<known::duration> rounds;
   for (int round = 0; round < 9; ++round) {
     const auto start = std::chrono::steady_clock::now();
     for (int i = 0; i < launches; ++i) {
-      launch(0ns);
-      check(cudaGetLastError());  // Frameworks surround each launch with such calls.
+      known::launch(0ns);
+      known::check(cudaGetLastError());  // Frameworks surround each launch with such calls.
     }
-    check(cudaDeviceSynchronize());
+    known::check(cudaDeviceSynchronize());
     rounds.push_back(std::chrono::steady_clock::now() - start);
   }
   std::sort(rounds.begin(), rounds.end());

@@ -1,6 +1,8 @@
 // What the random timelines do not reach: steps, phases, limits, late records and differences.
 #include <doctest/doctest.h>
 
+#include <map>
+
 #include "idlescope/analysis/difference.hpp"
 #include "support/timeline.hpp"
 

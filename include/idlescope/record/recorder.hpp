@@ -76,7 +76,9 @@ inline const engine_table* find_engine() noexcept {
 }
 
 [[gnu::noinline, gnu::cold]] inline void record_slowly(scope_tag tag, uint32_t opened_on) noexcept {
-  __atomic_load_n(&linked_engine, __ATOMIC_ACQUIRE)->record(&this_ring, tag, opened_on);
+  // In two statements, since nvcc 13.0 crashes on a call through the builtin's result.
+  const engine_table* engine = __atomic_load_n(&linked_engine, __ATOMIC_ACQUIRE);
+  engine->record(&this_ring, tag, opened_on);
 }
 
 /// Returns the thread's number, for `record_close`.

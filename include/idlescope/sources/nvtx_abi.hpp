@@ -44,7 +44,7 @@ inline constexpr const char* own_domain = "idlescope";
 
 struct attributes {
   uint16_t version, size;
-  uint8_t unused[32];
+  uint8_t unused[28];
   int32_t message_type;
   const void* message;
 };

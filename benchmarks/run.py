@@ -1,0 +1,198 @@
+"""Prints each cost beside its floor or peer, as Markdown. docs/performance.md has the targets."""
+
+import argparse
+import gzip
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from measuring import Figures, measure, median_run, row, table
+
+ROOT = Path(__file__).resolve().parent.parent
+MILLION = 1_000_000
+
+
+@dataclass
+class Places:
+    build: Path
+    dependencies: Path
+    trace: Path
+    scratch: Path
+
+    def program(self, name: str) -> Path:
+        return self.build / "benchmarks" / name
+
+    @property
+    def simulated(self) -> dict[str, object]:
+        return {"LD_LIBRARY_PATH": self.build / "stand_in"}
+
+
+def install(target: Path, *what: object) -> Path:
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--disable-pip-version-check"]
+    if not target.exists():
+        subprocess.run([*pip, "--target", str(target), *map(str, what)], check=True)
+    return target
+
+
+def scopes(places: Places) -> None:
+    def show(name: str, millions: int, run: Figures) -> None:
+        row(
+            name,
+            f"{millions} M",
+            f"{run['caller_ns']:.1f} ns",
+            *(f"{run[time] / run['floor_ns']:.2f}x" for time in ("caller_ns", "process_ns")),
+            f"{run['peak_mib']:.0f} MiB",
+            *(f"{run[t]:,.1f} ms" if t in run else "" for t in ("snapshot_ms", "exit_ms")),
+        )
+
+    table("A scope", "Count", "Time", "Caller", "Process", "Peak", "Snapshot", "Exit")
+    trace = {"IDLESCOPE_TRACE": places.scratch / "trace.json"}
+    ways: list[tuple[str, str, int, dict[str, object]]] = [
+        ("Macro", "macro", 100, {}),
+        ("Macro, short run", "macro", 1, {}),
+        ("Macro, GPU traced (simulated)", "macro", 100, places.simulated),
+        ("From a shared object", "library", 20, {}),
+        ("50 deep", "deep", 20, {}),
+        ("8 threads", "threads", 20, {}),
+        ("`timed`", "timed", 20, {}),
+        ("Run-time name", "named", 20, {}),
+        ("1,000 run-time names", "wide", 20, {}),
+        ("`batches`", "batches", 20, {}),
+        ("`batches`, GPU traced (simulated)", "batches", 20, places.simulated),
+        ("`IDLESCOPE_TRACE` on", "macro", 2, trace),
+        ("`IDLESCOPE=0`", "macro", 100, {"IDLESCOPE": 0}),
+    ]
+    for name, way, millions, variables in ways:
+        count = millions * MILLION
+        run = median_run(places.program("scopes"), way, count, by="caller_ns", variables=variables)
+        if run["recorded"] != (0 if "IDLESCOPE" in variables else count):
+            sys.exit(f"{name}: {run['recorded']:.0f} of {count} scopes were recorded")
+        show(name, millions, run)
+    ranges = (places.program("nvtx_ranges"), 20 * MILLION)
+    show("NVTX under `idlescope run`", 20, measure(places.build / "idlescope", "run", "--", *ranges))
+    show("Peer: NVTX, no tool", 20, measure(*ranges))
+    for state, millions in (("off", 20), ("on", 1)):
+        peer = measure(places.program("libtorch_scopes"), state, millions * MILLION)
+        show(f"Peer: libtorch, profiler {state}", millions, peer)
+
+
+def background(places: Places) -> None:
+    table("A quiet program, 30 s", "Start", "Share of a core")
+    for name, variables in (("No driver", {}), ("GPU traced (simulated)", places.simulated)):
+        run = measure(places.program("scopes"), "quiet", 30, variables=variables)
+        row(name, f"{run['start_ms']:.1f} ms", f"{run['core_share']:.2%}")
+
+
+def kernels(places: Places) -> None:
+    table("A kernel with its launch (made-up records)", "Count", "Time", "Peak")
+    cupti = places.dependencies / "cuda-13.0/nvidia/cu13/lib/libcupti.so.13"
+    for name, count, arguments in (
+        ("One device", 300_000, ["1"]),
+        ("One device", 30 * MILLION, ["1"]),
+        ("Eight devices", 3 * MILLION, ["8"]),
+        ("`IDLESCOPE_TRACE` on", MILLION, ["1", "trace"]),
+    ):
+        run = median_run(places.program("kernels"), cupti, count, *arguments, by="kernel_ns")
+        if run["lost"]:
+            sys.exit(f"{name}: {run['lost']:.0f} kernels were lost")
+        row(name, f"{count / MILLION:g} M", f"{run['kernel_ns']:.0f} ns", f"{run['peak_mib']:.0f} MiB")
+
+
+def repeat_trace(source: Path, copies: int, target: Path) -> int:
+    """Writes a trace's events again and again, later each time. Returns the bytes of JSON."""
+    text = gzip.decompress(source.read_bytes()).decode(errors="replace")
+    start = text.index("[", text.index('"traceEvents"'))
+    events, end = json.JSONDecoder().raw_decode(text, start)
+    times = [event["ts"] for event in events if event["ph"] == "X"]
+    length = int(max(times) - min(times)) + 100_000
+    pieces = re.split(r'("(?:ts|correlation)": ?)(\d+)', text[start + 1 : end - 1])
+    with gzip.open(target, "wt", compresslevel=6) as out:
+        size = out.write(text[:start])
+        for copy in range(copies):
+            moved = pieces.copy()
+            moved[2::3] = (str(int(number) + copy * length) for number in pieces[2::3])
+            size += out.write(("," if copy else "[") + "".join(moved))
+        return size + out.write(text[end - 1 :])
+
+
+def report(places: Places) -> None:
+    table("`idlescope report`", "Time", "Of `gzip -dc`", "Peak", "HolisticTraceAnalysis")
+    command = (places.build / "idlescope", "report")
+    hta = {"PYTHONPATH": install(places.dependencies / "hta", "HolisticTraceAnalysis==0.5.0")}
+    breakdown = (
+        "import sys; from hta.trace_analysis import TraceAnalysis as T;"
+        "T({0: sys.argv[1]}, '/').get_temporal_breakdown(visualize=False)"
+    )
+    for copies in (1, 6, 36) if places.trace.exists() else ():
+        trace = places.scratch / "trace.json.gz"
+        size = repeat_trace(places.trace, copies, trace)
+        ours = median_run(*command, trace)
+        floor = median_run("sh", "-c", 'gzip -dc "$0" >/dev/null', trace)
+        peer = measure(sys.executable, "-c", breakdown, trace, variables=hta) if copies < 9 else {}
+        row(
+            f"{size / MILLION:,.0f} MB, gzipped",
+            f"{ours['seconds']:.2f} s",
+            f"{ours['seconds'] / floor['seconds']:.2f}x",
+            f"{ours['peak_mib']:.0f} MiB",
+            f"{peer['seconds']:.1f} s ({peer['seconds'] / ours['seconds']:.0f}x), "
+            f"{peer['peak_mib']:,.0f} MiB"
+            if peer
+            else "not run",
+        )
+    if not places.trace.exists():
+        row(f"skipped: there is no {places.trace}")
+
+    first = places.scratch / "summary.json"
+    subject = (places.build / "stand_in/subject", "mixed")
+    measure(*subject, variables={**places.simulated, "IDLESCOPE_JSON": first})
+    files = [places.scratch / f"rank{rank}.json" for rank in range(4096)]
+    for rank, file in enumerate(files):
+        file.write_text(first.read_text().replace('"rank": null', f'"rank": {rank}'))
+    merged = median_run(*command, *files)
+    row("4,096 ranks' summaries", f"{merged['seconds']:.2f} s", "", f"{merged['peak_mib']:.0f} MiB", "")
+
+
+def python(places: Places) -> None:
+    package = install(places.scratch / "site", "--no-build-isolation", ROOT)
+    script = (places.dependencies / "torch/bin/python", ROOT / "benchmarks/python_scopes.py")
+    run = measure(*script, variables={"PYTHONPATH": package})
+    table("In Python", "Added time", "`record_function` adds")
+    for way in ("with scope(name)", "with a kept scope", "decorator", "batches, a pass"):
+        row(way, f"{run[way]:.0f} ns", f"{run['record_function']:,.0f} ns")
+
+
+def compiling(places: Places) -> None:
+    def seconds(*headers: str, body: str = "") -> float:
+        source = places.scratch / "source.cpp"
+        source.write_text("".join(f"#include <{name}>\n" for name in headers) + body)
+        flags = ("-std=c++17", "-O2", f"-I{ROOT}/include", "-c", "-o", os.devnull)
+        return median_run("g++", *flags, source)["seconds"]
+
+    standard = ("thread", "mutex", "map", "unordered_map", "sstream", "string", "vector", "algorithm")
+    floor = seconds(*standard)
+    table("Compiling with g++ -O2", "Time", f"Of eight standard headers ({floor:.2f} s)")
+    for header in ("scope.hpp", "batches.hpp", "idlescope.hpp"):
+        time = seconds(f"idlescope/{header}", body='int main() { IDLESCOPE("main"); }')
+        row(f"`{header}`", f"{time:.2f} s", f"{time / floor:.2f}x")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (scopes, background, kernels, report, python, compiling)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    for option in ("--build", "--dependencies", "--trace"):
+        parser.add_argument(option, type=Path, required=True)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=options.build) as scratch:
+        folders = (options.build, options.dependencies, options.trace, Path(scratch))
+        for name in options.only:
+            parts[name](Places(*(folder.resolve() for folder in folders)))
+
+
+if __name__ == "__main__":
+    main()
