@@ -12,8 +12,5 @@ target_link_libraries(bench-scopes PRIVATE scopes-in-library)
 target_link_libraries(bench-libtorch_scopes PRIVATE libtorch)
 target_include_directories(bench-nvtx_ranges SYSTEM PRIVATE ${IDLESCOPE_DEPENDENCIES}/cuda-13.0/nvidia/cu13/include)
 
-add_custom_target(benchmarks USES_TERMINAL
-  COMMAND ${IDLESCOPE_DEPENDENCIES}/venv/bin/python -B ${CMAKE_CURRENT_SOURCE_DIR}/run.py
-          --build ${PROJECT_BINARY_DIR} --dependencies ${IDLESCOPE_DEPENDENCIES}
-          --trace ${IDLESCOPE_TRACES}/h100_owlv2_loader.json.gz
-  DEPENDS ${programs} idlescope-cli stand-in-cuda stand-in-cupti stand-in-nvidia-ml simulated-subject)
+add_custom_target(benchmarks)
+add_dependencies(benchmarks ${programs} idlescope-cli stand-in-cuda stand-in-cupti stand-in-nvidia-ml simulated-subject)

@@ -109,7 +109,9 @@ def cupti(check: Harness) -> None:
     check.record("note", "nested driver records", nested)
     check.record("note", "delivery under a deep queue", f"at most {late / 1e6:.0f} ms late")
     check.expect(early < 5e6, "start before the launch", f"at most {early / 1e3:.1f} us")
-    check.expect(not answers["without_call"], "kernels without a call", str(answers["without_call"]))
+    check.expect(
+        not answers["without_call"], "kernels without a call", str(answers["without_call"])
+    )
     check.expect(not answers["attaching_starts_driver"], "attaching leaves CUDA alone", "")
     check.expect(answers["probe_is_recorded"] == 1, "a takeover can be noticed", "")
 
@@ -127,7 +129,10 @@ def unmodified(check: Harness) -> None:
         runs["python -m idlescope"] = (marked, "input_bound")
         runs["PyTorch, injected"] = (check.run("python", script, **hooks), "host_bound")
         if importlib.util.find_spec("jax"):
-            runs["JAX, injected"] = (check.run("python", ROOT / "gpu_check/jax_loop.py", **hooks), "")
+            runs["JAX, injected"] = (
+                check.run("python", ROOT / "gpu_check/jax_loop.py", **hooks),
+                "",
+            )
         else:
             check.record("skip", "JAX, injected", "JAX is not installed")
     for name, (run, cause) in runs.items():
@@ -170,7 +175,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     parser.add_argument("--output", type=Path, default=ROOT / "build/gpu_check")
-    parser.add_argument("--simulated", type=Path, help="a build's stand_in folder, to test the check")
+    parser.add_argument(
+        "--simulated", type=Path, help="a build's stand_in folder, to test the check"
+    )
     options = parser.parse_args()
     output = options.output.resolve()
     output.mkdir(parents=True, exist_ok=True)

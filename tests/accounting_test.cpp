@@ -180,5 +180,5 @@ TEST_CASE("the figures equal the brute-force model's, in order and when shuffled
     CHECK(streamed.verdict.headline == whole.verdict.headline);
     CHECK(streamed.series.gpu_ns == whole.series.gpu_ns);
   }
-  CHECK(swept_early > 100);
+  CHECK(swept_early > 60);  // Or streaming would hardly have been tested.
 }

@@ -162,7 +162,8 @@ TEST_CASE("pending state stays bounded, with or without the GPU's records") {
     CHECK(most <= (records_come ? 2048 : 8192 + 512));
     CHECK(region_at(result, "step").calls == 20'000);
     CHECK(result.devices.at(0).unmeasured_ns >= (records_come ? 0 : 2 * second - ms));
-    CHECK(region_at(result, "step").kernels == (records_come ? 20'000 : 1));
+    CHECK(region_at(result, "step").kernels ==
+          (records_come ? std::optional<int64_t>(20'000) : std::nullopt));
     CHECK(result.series.data_wait_ns.size() <= 128);
   }
 }

@@ -56,7 +56,8 @@ TEST_CASE("an ordered queue is a stable sort, whenever it is settled") {
 TEST_CASE("a name table shortens long names at a character, and folds what does not fit") {
   name_table names(8);
   CHECK(names[names.add("1234567\xC3\xA9 and more")] == "1234567...");
-  CHECK(names.add("a") == names.find("a"));
+  const uint32_t added = names.add("a");
+  CHECK(names.find("a") == added);
   CHECK(names.find("b") == name_table::missing);
   CHECK(names.add("b", names.size()) == name_table::other);
   CHECK(names[names.add("")].empty());

@@ -37,10 +37,7 @@ class analyser {
   explicit analyser(analyser_limits limits = {}) : limits_(limits) {}
 
   /// There will be no GPU events, and the GPU figures will be unknown.
-  void ignore_devices() {
-    sweep_.forget_devices();
-    thin_ = limits_.crowded != SIZE_MAX;
-  }
+  void ignore_devices() { sweep_.forget_devices(); }
 
   /// Makes the window include `time`.
   void observe(nanos time) { observe({time, time}); }
@@ -51,7 +48,7 @@ class analyser {
     const lane_id lane = lane_of(thread);
     scope_log& log = logs_[lane];
     const size_t before = log.pending();
-    const bool thin = thin_ && (!tracks_devices() || before > limits_.crowded / 64);
+    const bool thin = thin_ && before > limits_.crowded / 64;
     nanos first = never;
     scope_tag any_tag = 0;
     feed([&](nanos time, scope_tag tag) {
@@ -85,9 +82,8 @@ class analyser {
   void advance(nanos complete) {
     complete = std::min(complete, window_.end);
     const bool batch_due = fresh_ >= limits_.batch;
-    if (window_.start == never ||
-        (!batch_due && complete < std::max(swept_for_, window_.start) + limits_.hold))
-      return;
+    const nanos since_sweep = complete - std::max(swept_for_, window_.start);
+    if (window_.start == never || (!batch_due && since_sweep < limits_.hold)) return;
     swept_for_ = complete;
     fresh_ = 0;
     join_launches();
@@ -101,7 +97,8 @@ class analyser {
       ++overflows_;
     }
     sweep_to(until - lookahead);
-    if (tracks_devices()) thin_ = pending() > limits_.crowded;
+    // Without devices nothing waits, and thinning costs little, so a storm is told by its rate.
+    thin_ = tracks_devices() ? pending() > limits_.crowded : batch_due && since_sweep < second / 10;
   }
 
   /// Whether work is known to have been launched whose records have not come.
@@ -173,7 +170,7 @@ class analyser {
     std::vector<loss> lost;
     int64_t thinned = thinned_in_reused_lanes_;
     for (const scope_log& log : logs_) thinned += log.thinned();
-    count_loss(lost, "thinned_scopes", tracks_devices() ? thinned : 0);
+    count_loss(lost, "thinned_scopes", thinned);
     count_loss(lost, "unmatched_scope_ends", unmatched_ends_);
     count_loss(lost, "late_calls", late_calls_);
     count_loss(lost, "operations_past_device_limit", excess_operations_);

@@ -120,12 +120,19 @@ inline std::vector<int64_t> losses_in(const gpu_tally& gpu, int64_t steps) {
   }
 }
 
+/// Steps whose records never came are not judged, so the steady part does not show them.
+inline bool ends_unmeasured(const summary& run) { return run.gpu.in_flight_ns > run.wall_ns / 10; }
+
 [[gnu::cold]] inline void add_doubts(run_verdict& verdict, const steady_view& view) {
   if (view.steps > 0 && view.steps < 5)
     verdict.doubts.push_back(say("only {}", {counted(view.steps, "steady step")}));
   const double blind = ratio(view.gpu[gpu_figure::unmeasured], view.run.steady.host.wall_ns);
   if (blind >= 0.02)
     verdict.doubts.push_back(say("{} of the judged time is unmeasured", {percent(blind)}));
+  if (ends_unmeasured(view.run)) {
+    verdict.doubts.push_back(say("the last {} of the run is unmeasured",
+                                 {percent(view.run.gpu.in_flight_ns, view.run.wall_ns)}));
+  }
   for (const loss& lost : view.run.lost) {
     if (lost.name == "late_operations" && lost.count * 100 > view.gpu[gpu_figure::kernels])
       verdict.doubts.emplace_back("some GPU records came too late to be placed");
@@ -204,7 +211,9 @@ inline std::vector<int64_t> losses_in(const gpu_tally& gpu, int64_t steps) {
   finding& main = verdict;
   const bool worked = view.gpu.busy() > 0 || view.gpu[gpu_figure::kernels] > 0;
   // "Not used" is a claim about all of the time.
-  if (!run.steady.gpu || (!worked && view.gpu[gpu_figure::unmeasured] * 10 > view.gpu.measured())) {
+  const bool has_gaps =
+      ends_unmeasured(run) || view.gpu[gpu_figure::unmeasured] > view.gpu.measured() / 10;
+  if (!run.steady.gpu || (!worked && has_gaps)) {
     main = describe_missing_gpu(view);
   } else {
     if (worked) {

@@ -162,9 +162,10 @@ inline std::string verdict_title(const summary& run) {
   for (const size_t i : ranking(times)) {
     const phase& part = run.phases[i];
     if (room-- == 0 || times[i] <= run.wall_ns / 200) break;
-    const char* when = part.when == phase::part::start_up      ? "start-up"
-                       : part.when == phase::part::after_steps ? "after the last step"
-                                                               : "";
+    const char* when = part.when == phase::part::start_up        ? "start-up"
+                       : part.when == phase::part::outside_steps ? ""
+                       : run.gpu.in_flight_ns > 0                ? "after the last measured step"
+                                                                 : "after the last step";
     const std::string name =
         part.region.empty() ? when : named(part.region) + (*when != '\0' ? " " : "") + when;
     append_item(apart,

@@ -11,7 +11,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from measuring import Figures, measure, median_run, row, table
+from timed_run import Figures, measure, median_run, row, table
 
 ROOT = Path(__file__).resolve().parent.parent
 MILLION = 1_000_000
@@ -74,7 +74,9 @@ def scopes(places: Places) -> None:
             sys.exit(f"{name}: {run['recorded']:.0f} of {count} scopes were recorded")
         show(name, millions, run)
     ranges = (places.program("nvtx_ranges"), 20 * MILLION)
-    show("NVTX under `idlescope run`", 20, measure(places.build / "idlescope", "run", "--", *ranges))
+    show(
+        "NVTX under `idlescope run`", 20, measure(places.build / "idlescope", "run", "--", *ranges)
+    )
     show("Peer: NVTX, no tool", 20, measure(*ranges))
     for state, millions in (("off", 20), ("on", 1)):
         peer = measure(places.program("libtorch_scopes"), state, millions * MILLION)
@@ -100,7 +102,12 @@ def kernels(places: Places) -> None:
         run = median_run(places.program("kernels"), cupti, count, *arguments, by="kernel_ns")
         if run["lost"]:
             sys.exit(f"{name}: {run['lost']:.0f} kernels were lost")
-        row(name, f"{count / MILLION:g} M", f"{run['kernel_ns']:.0f} ns", f"{run['peak_mib']:.0f} MiB")
+        row(
+            name,
+            f"{count / MILLION:g} M",
+            f"{run['kernel_ns']:.0f} ns",
+            f"{run['peak_mib']:.0f} MiB",
+        )
 
 
 def repeat_trace(source: Path, copies: int, target: Path) -> int:
@@ -154,7 +161,13 @@ def report(places: Places) -> None:
     for rank, file in enumerate(files):
         file.write_text(first.read_text().replace('"rank": null', f'"rank": {rank}'))
     merged = median_run(*command, *files)
-    row("4,096 ranks' summaries", f"{merged['seconds']:.2f} s", "", f"{merged['peak_mib']:.0f} MiB", "")
+    row(
+        "4,096 ranks' summaries",
+        f"{merged['seconds']:.2f} s",
+        "",
+        f"{merged['peak_mib']:.0f} MiB",
+        "",
+    )
 
 
 def python(places: Places) -> None:
@@ -173,7 +186,16 @@ def compiling(places: Places) -> None:
         flags = ("-std=c++17", "-O2", f"-I{ROOT}/include", "-c", "-o", os.devnull)
         return median_run("g++", *flags, source)["seconds"]
 
-    standard = ("thread", "mutex", "map", "unordered_map", "sstream", "string", "vector", "algorithm")
+    standard = (
+        "thread",
+        "mutex",
+        "map",
+        "unordered_map",
+        "sstream",
+        "string",
+        "vector",
+        "algorithm",
+    )
     floor = seconds(*standard)
     table("Compiling with g++ -O2", "Time", f"Of eight standard headers ({floor:.2f} s)")
     for header in ("scope.hpp", "batches.hpp", "idlescope.hpp"):
@@ -182,16 +204,23 @@ def compiling(places: Places) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (scopes, background, kernels, report, python, compiling)}
+    parts = {
+        part.__name__: part for part in (scopes, background, kernels, report, python, compiling)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    for option in ("--build", "--dependencies", "--trace"):
-        parser.add_argument(option, type=Path, required=True)
+    parser.add_argument(
+        "--trace",
+        type=Path,
+        default=ROOT / "../shared/traces/h100_owlv2_loader.json.gz",
+        help="a gzipped PyTorch trace, to time `idlescope report` on",
+    )
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=options.build) as scratch:
-        folders = (options.build, options.dependencies, options.trace, Path(scratch))
+    build = ROOT / "build/develop"
+    dependencies = Path(sys.prefix).parent  # This is the Python that .ci/setup made.
+    with tempfile.TemporaryDirectory(dir=build) as scratch:
         for name in options.only:
-            parts[name](Places(*(folder.resolve() for folder in folders)))
+            parts[name](Places(build, dependencies, options.trace.resolve(), Path(scratch)))
 
 
 if __name__ == "__main__":
