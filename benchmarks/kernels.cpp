@@ -86,7 +86,9 @@ class training_run {
     ++kernels;
   }
 
-  nanos between(nanos least, nanos most) { return least + static_cast<nanos>(random_()) % (most - least); }
+  nanos between(nanos least, nanos most) {
+    return least + static_cast<nanos>(random_()) % (most - least);
+  }
 
   std::vector<std::string> kernel_names_;
   std::vector<nanos> ready_;  ///< By device, then stream.
@@ -106,6 +108,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   known.kernel_names = &decoder->kernel_names();
   known.short_name = short_kernel_name;
   trace_writer trace(run.names, 1);
+  std::string text;
   analyser figures;
   buffer_pool pool;
   gpu_events events;
@@ -125,7 +128,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
     figures.advance(run.now - 20 * millisecond);
     if (argc > 4) {
       trace.add(events, known);
-      trace.take();
+      trace.take(text);
     }
     events.clear();
     spent += thread_cpu_time() - start;

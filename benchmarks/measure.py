@@ -62,8 +62,9 @@ def scopes(places: Places) -> None:
         ("`timed`", "timed", 20, {}),
         ("Run-time name", "named", 20, {}),
         ("1,000 run-time names", "wide", 20, {}),
-        ("`batches`", "batches", 20, {}),
-        ("`batches`, GPU traced (simulated)", "batches", 20, places.simulated),
+        ("`batches`, a million steps a second", "bursts", 4, {}),
+        ("`batches`, flat out", "batches", 20, {}),
+        ("The same, GPU traced (simulated)", "batches", 20, places.simulated),
         ("`IDLESCOPE_TRACE` on", "macro", 2, trace),
         ("`IDLESCOPE=0`", "macro", 100, {"IDLESCOPE": 0}),
     ]

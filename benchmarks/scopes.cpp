@@ -88,6 +88,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   print_milliseconds("start_ms", idlescope::start);
   if (argv[1] == std::string("quiet")) {
     time_quiet_program(count);
+  } else if (argv[1] == std::string("bursts")) {
+    time_scopes(count, count / 10'000, batches, 5 * millisecond);  // The background keeps up.
   } else {
     time_scopes(count, 10, ways.at(argv[1]));
   }

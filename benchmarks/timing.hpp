@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <idlescope/platform/counter.hpp>
 #include <idlescope/platform/process_counters.hpp>
+#include <idlescope/platform/threads.hpp>
 
 namespace bench {
 
@@ -26,7 +27,7 @@ inline void print_peak_memory() {
 
 /// `round(n)` makes n scopes. The caller's time is elapsed time, so waits count too.
 template <class Round>
-void time_scopes(int64_t scopes, int64_t rounds, Round round) {
+void time_scopes(int64_t scopes, int64_t rounds, Round round, nanos pause = 0) {
   nanos floor = 0, caller = 0;
   const nanos cpu_before = process_cpu_time();
   for (int64_t done = 0; done < rounds; ++done) {
@@ -39,6 +40,7 @@ void time_scopes(int64_t scopes, int64_t rounds, Round round) {
     const nanos start = monotonic_now();
     round(scopes / rounds);
     caller += monotonic_now() - start;
+    pause_for(pause);
   }
   print("floor_ns", each(floor, scopes));
   print("caller_ns", each(caller, scopes));

@@ -77,7 +77,7 @@ class [[nodiscard]] basic_scope {
 
 // A literal is told by its quote, since an array's contents can change between calls.
 #define IDLESCOPE_DETAIL_SCOPE(type, id, name) \
-  const ::idlescope::type IDLESCOPE_DETAIL_JOIN(idlescope_scope_, id)(                \
+  ::idlescope::type IDLESCOPE_DETAIL_JOIN(idlescope_scope_, id)(                \
       #name[0] == '"' ? [] { static ::idlescope::detail::scope_tag site = 0; return &site; }() : nullptr, name)
 #define IDLESCOPE_DETAIL_JOIN(a, b) a##b
 

@@ -38,7 +38,7 @@ class launch_join {
 
   void add(const operation& event, device_slot device) {
     if (event.end != never) latest_end_ = std::max(latest_end_, event.end);
-    operations_.push_back({event.start, event.end, event.correlation, device, event.kind});
+    push(operations_, {event.start, event.end, event.correlation, device, event.kind});
   }
 
   /// Hands over every operation whose call has come.

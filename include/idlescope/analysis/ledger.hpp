@@ -25,10 +25,14 @@ struct ledger_row {
     for (size_t slot = 0; slot < devices.size(); ++slot) devices[slot].merge(other.devices[slot]);
     steps_with_gap += other.steps_with_gap;
   }
-  void clear() {
-    host = {};
-    std::fill(devices.begin(), devices.end(), gpu_tally{});
-    steps_with_gap = 0;
+  /// Merges, and leaves the other row empty.
+  void take_from(ledger_row& other) {
+    host.merge(std::exchange(other.host, {}));
+    for (size_t slot = 0; slot < devices.size(); ++slot) {
+      for (size_t i = 0; i < gpu_tally::size; ++i)
+        devices[slot].values[i] += std::exchange(other.devices[slot].values[i], 0);
+    }
+    steps_with_gap += std::exchange(other.steps_with_gap, 0);
   }
 };
 
@@ -38,9 +42,7 @@ class ledger_page {
   ledger_row& row(node_id node, size_t devices) {
     auto at = std::partition_point(rows_.begin(), rows_.end(),
                                    [=](const ledger_row& known) { return known.node < node; });
-    if (at == rows_.end() || at->node != node)
-      at = rows_.insert(at, {node, {}, std::vector<gpu_tally>(devices), 0});
-    return *at;
+    return at != rows_.end() && at->node == node ? *at : insert(at, node, devices);
   }
   void add(const ledger_row& other) { row(other.node, other.devices.size()).merge(other); }
   void add_device() {
@@ -52,6 +54,11 @@ class ledger_page {
   const std::vector<ledger_row>& rows() const { return rows_; }
 
  private:
+  [[gnu::noinline]] ledger_row& insert(std::vector<ledger_row>::iterator at, node_id node,
+                                       size_t devices) {
+    return *rows_.insert(at, {node, {}, std::vector<gpu_tally>(devices), 0});
+  }
+
   std::vector<ledger_row> rows_;
 };
 
@@ -112,11 +119,7 @@ class ledger {
  public:
   /// The row for time that no step has claimed yet.
   ledger_row& unfiled(node_id node) {
-    while (node >= unfiled_.size()) {
-      unfiled_.push_back(
-          {static_cast<node_id>(unfiled_.size()), {}, std::vector<gpu_tally>(devices_), 0});
-      is_touched_.push_back(0);
-    }
+    while (node >= is_touched_.size()) add_unfiled();
     if (is_touched_[node] == 0) {
       is_touched_[node] = 1;
       touched_.push_back(node);
@@ -125,9 +128,9 @@ class ledger {
   }
 
   void move_unfiled(node_id from, node_id to) {
-    const ledger_row moved = unfiled(from);
-    unfiled(from).clear();
-    unfiled(to).merge(moved);
+    if (from == to) return;
+    unfiled(std::max(from, to));  // So that neither row moves while the other is held.
+    unfiled(to).take_from(unfiled(from));
   }
 
   /// `draw` fills in a timeline of the step, and is called only for the few that are kept.
@@ -182,6 +185,12 @@ class ledger {
  private:
   static constexpr size_t most_drawn_paths = 16;
 
+  [[gnu::noinline]] void add_unfiled() {
+    unfiled_.push_back(
+        {static_cast<node_id>(unfiled_.size()), {}, std::vector<gpu_tally>(devices_), 0});
+    is_touched_.push_back(0);
+  }
+
   template <class Draw>
   static void keep_timelines(era& group, std::pair<int64_t, nanos> step, Draw draw) {
     const nanos duration = step.second;
@@ -206,8 +215,7 @@ class ledger {
         if (row.devices[slot][gpu_figure::host] >= short_gap) row.steps_with_gap = 1;
       }
       data_wait += row.host.data_wait_ns;
-      page.add(row);
-      row.clear();
+      page.row(node, devices_).take_from(row);
       is_touched_[node] = 0;
     }
     touched_.clear();

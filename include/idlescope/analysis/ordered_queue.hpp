@@ -15,7 +15,7 @@ namespace idlescope::detail {
 template <class Item>
 class ordered_queue {
  public:
-  void push(const Item& item) { items_.push_back(item); }
+  [[gnu::always_inline]] void push(const Item item) { detail::push(items_, item); }
   void pop() { ++front_; }
   const Item& front() const { return items_[front_]; }
   bool empty() const { return front_ == items_.size(); }

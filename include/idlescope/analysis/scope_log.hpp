@@ -34,12 +34,12 @@ class scope_log {
     if (action_of(tag) == edge_action::open) {
       const node_id parent = current_;
       current_ = tree.child(parent, tag);
-      stack_.push_back({time, tag, current_, parent});
+      push(stack_, {time, tag, current_, parent});
       return true;
     }
     const scope_tag opening = with_action(tag, edge_action::open);
     if (stack_.empty() || stack_.back().tag != opening) return close_out_of_order(tree, time, tag);
-    const frame top = stack_.back();
+    const frame& top = stack_.back();
     const nanos duration = time - top.start;
     if (thin && stack_.size() > logged_ && kind_of(tag) == region_kind::region &&
         duration < longest_thinned && thinned_ns_ < most_thinned) {
@@ -48,10 +48,7 @@ class scope_log {
       if (stack_.size() == logged_ + 1) thinned_ns_ += duration;
       current_ = top.parent;
     } else {
-      log_opens();
-      --logged_;
-      current_ = top.parent;
-      close(tree, top, time, action_of(tag));
+      close_top(tree, time, action_of(tag));
     }
     stack_.pop_back();
     return true;
@@ -124,6 +121,13 @@ class scope_log {
     log(time, as, current_, scope.tag, action);
   }
 
+  [[gnu::noinline]] void close_top(region_tree& tree, nanos time, edge_action action) {
+    log_opens();
+    --logged_;
+    current_ = stack_.back().parent;
+    close(tree, stack_.back(), time, action);
+  }
+
   /// Scopes that outlive their parent, as in coroutines, keep their path and take no children.
   [[gnu::noinline]] bool close_out_of_order(region_tree& tree, nanos time, scope_tag tag) {
     log_opens();
@@ -146,9 +150,9 @@ class scope_log {
   }
 
   void log(nanos time, node_id subject, node_id current, scope_tag tag, edge_action action) {
-    edges_.push_back({time, subject, current, static_cast<uint32_t>(kind_of(tag)) & 3U,
-                      static_cast<uint32_t>(action) & 3U,
-                      static_cast<uint32_t>(thinned_ns_) & 0xFFFFFFFU});
+    push(edges_,
+         {time, subject, current, static_cast<uint32_t>(kind_of(tag)) & 3U,
+          static_cast<uint32_t>(action) & 3U, static_cast<uint32_t>(thinned_ns_) & 0xFFFFFFFU});
     thinned_ns_ = 0;
   }
 

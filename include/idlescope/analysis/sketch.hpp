@@ -17,7 +17,7 @@ class sketch {
     if (!pieces_.empty() && pieces_.back().value == value) {
       pieces_.back().end = end;
     } else if (pieces_.size() < most_kept) {
-      pieces_.push_back({end, value});
+      push(pieces_, {end, value});
     } else {
       pieces_.back() = {end, unknown};
     }

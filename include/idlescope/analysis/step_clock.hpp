@@ -13,7 +13,7 @@ class step_clock {
  public:
   void open(node_id node, nanos time) {
     if (!open_.empty()) open_.back().encloses = true;
-    open_.push_back({node, node, std::max(time, last_completion_), time, 0, false});
+    push(open_, {node, node, std::max(time, last_completion_), time, 0, false});
   }
 
   /// The thread has just spent `length` in `region` without a break.

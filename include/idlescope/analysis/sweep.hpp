@@ -429,10 +429,9 @@ class sweep {
       if (outside)
         device.usage.expose(root_node, exposure::of(booked_at_, device.booked),
                             exposure::of(now_, total));
-      gpu_tally change = total;
-      change.merge(device.booked, -1);
-      row.devices[slot].merge(change);
-      device.booked = total;
+      for (size_t i = 0; i < gpu_tally::size; ++i)
+        row.devices[slot].values[i] +=
+            total.values[i] - std::exchange(device.booked.values[i], total.values[i]);
     }
     booked_at_ = now_;
   }

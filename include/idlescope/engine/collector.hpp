@@ -59,7 +59,7 @@ class collector {
   /// The background thread has fallen behind, so the ring's own thread does its work.
   void make_room(thread_ring& ring) {
     // Only the background thread writes the trace, so give it up to a second to catch up.
-    for (int waits = 0; trace_backlog_ > trace_writer::most_backlog / 8 && waits < 1000; ++waits)
+    for (int waits = 0; trace_backlog_ > trace_writer::most_backlog / 32 && waits < 1000; ++waits)
       pause_for(millisecond);
     const lock held(mutex_);
     drain_and_advance();
@@ -110,11 +110,12 @@ class collector {
     add_locked(events);
   }
 
-  /// The trace's text since the last call.
-  std::string take_trace() {
+  /// The trace's text since the last call, valid until the next.
+  std::string_view take_trace() {
     const lock held(mutex_);
     trace_backlog_ = 0;
-    return trace_ ? trace_->take() : "";
+    if (trace_) trace_->take(taken_trace_);
+    return taken_trace_;
   }
 
   void set_gpu_complete(nanos time) {
@@ -235,8 +236,8 @@ class collector {
   }
 
   /// Only a counter that jumped gives a time before the start or after `latest`.
-  [[gnu::noinline]] void add_entries(thread_id thread, const ring_entry* first,
-                                     const ring_entry* last, nanos latest) {
+  [[gnu::noinline, gnu::flatten]] void add_entries(thread_id thread, const ring_entry* first,
+                                                   const ring_entry* last, nanos latest) {
     const tick_clock clock = clock_;
     const nanos earliest = created_;
     analyser_.add_scopes(thread, [&](auto add) {
@@ -278,6 +279,7 @@ class collector {
   catalog known_;
   host_history host_;
   std::unique_ptr<trace_writer> trace_;
+  std::string taken_trace_;
   std::atomic<size_t> trace_backlog_{0};
   nanos gpu_complete_ = created_;
   bool stopped_ = false;

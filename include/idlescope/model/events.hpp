@@ -83,6 +83,13 @@ struct interval {
   nanos end = 0;
 };
 
+/// `push_back` for hot paths. That one copies the item from the stack in wider pieces than it was
+/// just written in, which stalls the processor for longer than the rest of an event takes.
+template <class Item>
+[[gnu::always_inline]] inline void push(std::vector<Item>& items, const Item item) {
+  items.emplace_back() = item;
+}
+
 /// One delivery from a GPU source, in any order.
 struct gpu_events {
   std::vector<call> calls;

@@ -29,64 +29,71 @@ class trace_writer {
   void add_edge(thread_id thread, nanos time, scope_tag tag) {
     if (is_full()) return;
     const edge_action action = action_of(tag);
-    begin(action == edge_action::open ? 'B' : 'E', "idlescope",
-          quoted_name(region_names_, name_of(tag), [&] { return regions_[name_of(tag)]; }),
-          process_, thread, time);
-    text_.append(",\"args\":{\"kind\":\"").append(kind_names[static_cast<size_t>(kind_of(tag))]);
-    text_ += action == edge_action::withdraw ? "\",\"result\":\"withdrawn\"}}" : "\"}}";
+    begin(quoted_name(region_names_, name_of(tag), [&] { return regions_[name_of(tag)]; }));
+    put(action == edge_action::open ? R"(,"ph":"B")" : R"(,"ph":"E")",
+        R"(,"cat":"idlescope","pid":)", process_, R"(,"tid":)", thread, R"(,"ts":)",
+        microseconds{time});
+    if (kind_of(tag) != region_kind::region) {
+      put(R"(,"args":{"kind":")", kind_names[static_cast<size_t>(kind_of(tag))],
+          action == edge_action::withdraw ? R"(","result":"withdrawn"})" : R"("})");
+    }
+    text_ += '}';
   }
 
-  [[gnu::cold]] void add(const gpu_events& events, const catalog& known) {
+  void add(const gpu_events& events, const catalog& known) {
     if (is_full()) return;
     for (const call& event : events.calls) {
-      std::string name;
-      append_json_string(name, event.name);
-      begin_span("cuda_runtime", name, process_, event.thread, {event.start, event.end});
-      number(",\"args\":{\"correlation\":", event.correlation);
-      text_ += event.failed ? ",\"result\":\"failed\"}}" : "}}";
+      begin_span("cuda_runtime", quoted_function(event.name), process_, event.thread,
+                 {event.start, event.end});
+      put(R"(,"args":{"correlation":)", event.correlation,
+          event.failed ? R"(,"result":"failed"}})" : "}}");
     }
     for (const operation& work : events.operations) add(work, known);
     for (const overhead& event : events.overheads) {
       begin_span(
           "overhead",
-          event.cause == overhead_class::startup ? "\"Loading or compiling\"" : "\"Tracing\"",
+          event.cause == overhead_class::startup ? R"("Loading or compiling")" : R"("Tracing")",
           process_, 0, {event.start, event.end});
       text_ += '}';
     }
     for (const interval& span : events.blind_spots) {
       // An open end would stretch a viewer's window, so it is said in words.
       const bool open_start = span.start == -never, open_end = span.end == never;
-      begin_span("idlescope_blind", "\"unmeasured\"", process_, 1,
+      begin_span("idlescope_blind", R"("unmeasured")", process_, 1,
                  {open_start ? span.end : span.start, open_end ? span.start : span.end});
-      text_ += open_start ? ",\"args\":{\"kind\":\"until\"}}"
-               : open_end ? ",\"args\":{\"kind\":\"from\"}}"
+      text_ += open_start ? R"(,"args":{"kind":"until"}})"
+               : open_end ? R"(,"args":{"kind":"from"}})"
                           : "}";
     }
   }
 
   void add_idle(int32_t device, interval span, gpu_figure cause) {
     if (is_full()) return;
-    begin_span("idlescope_idle", say("\"idle: {}\"", {bucket_name(static_cast<size_t>(cause))}),
-               lane_of(device), idle_lane, span);
+    const auto bucket = static_cast<uint32_t>(cause);
+    begin_span(
+        "idlescope_idle",
+        quoted_name(idle_names_, bucket, [=] { return say("idle: {}", {bucket_name(bucket)}); }),
+        lane_of(device), idle_lane, span);
     text_ += '}';
   }
 
   /// The summary goes with it for what is no event: devices, host counters and losses.
   [[gnu::cold]] void end(const summary& run, nanos start) {
-    number("\n],\n\"idlescope\":{\"start\":", start);
-    text_.append(",\"cut_short\":")
-        .append(stopped_ ? "true" : "false")
-        .append(",\"summary\":")
-        .append(render_json(run))
-        .append("}}\n");
+    text_ +=
+        say("\n],\n"
+            R"("idlescope":{"start":{},"cut_short":{},"summary":{}}})"
+            "\n",
+            {digits(start), stopped_ ? "true" : "false", render_json(run)});
     stopped_ = true;
   }
 
   size_t backlog() const { return text_.size(); }
 
-  std::string take() {
+  /// Replaces `text` by what has been added since the last call, and reuses its memory.
+  void take(std::string& text) {
     taken_ += text_.size();
-    return std::exchange(text_, {});
+    text.clear();
+    text.swap(text_);
   }
 
  private:
@@ -104,6 +111,12 @@ class trace_writer {
     if (number >= cache.size()) cache.resize(number + 1);
     if (cache[number].empty()) append_json_string(cache[number], name());
     return cache[number];
+  }
+
+  const std::string& quoted_function(const char* name) {
+    const auto number = std::find(functions_.begin(), functions_.end(), name) - functions_.begin();
+    if (static_cast<size_t>(number) == functions_.size()) functions_.push_back(name);
+    return quoted_name(function_names_, static_cast<uint32_t>(number), [=] { return name; });
   }
 
   int64_t lane_of(int32_t device) {
@@ -134,49 +147,49 @@ class trace_writer {
                  say("\"{} {}\"", {routes[static_cast<size_t>(work.route)],
                                    memory_names[static_cast<size_t>(work.memory)]}),
                  lane, work.stream, {work.start, work.end});
-      number(",\"args\":{\"bytes\":", work.size) += ',';
+      put(R"(,"args":{"bytes":)", work.size, ",");
     } else {
       begin_span(
           "kernel",
           quoted_name(kernel_names_, work.name,
                       [&] { return known.short_name(known.kernel_names->stored(work.name)); }),
           lane, work.stream, {work.start, work.end});
-      number(",\"args\":{\"grid\":[", work.size) += "],";
+      put(R"(,"args":{"grid":[)", work.size, "],");
     }
-    number("\"device\":", work.device);
-    number(",\"correlation\":", work.correlation) += "}}";
+    put(R"("device":)", work.device, R"(,"correlation":)", work.correlation, "}}");
   }
 
-  [[gnu::noinline]] std::string& number(std::string_view before, int64_t value) {
-    char digits[24];
-    return text_.append(before).append(
-        digits,
-        static_cast<size_t>(std::to_chars(digits, digits + sizeof digits, value).ptr - digits));
+  struct microseconds {
+    nanos time;
+  };
+
+  static char* write(char* at, std::string_view text) { return at + text.copy(at, text.size()); }
+  [[gnu::noinline]] static char* write(char* at, int64_t value) {
+    return std::to_chars(at, at + 20, value).ptr;
+  }
+  static char* write(char* at, microseconds value) {
+    char* point = write(at, value.time / 1000);
+    at = write(point, 1000 + value.time % 1000);
+    *point = '.';
+    return at;
   }
 
-  /// In microseconds, with three decimals.
-  void time(std::string_view before, nanos value) {
-    number(before, value / 1000);
-    number("", 1000 + value % 1000)[text_.size() - 4] = '.';
+  /// Appends numbers and short texts of our own, all at once.
+  template <class... Parts>
+  [[gnu::always_inline]] void put(Parts... parts) {
+    char line[32 * sizeof...(Parts)];
+    char* at = line;
+    ((at = write(at, parts)), ...);
+    text_.append(line, static_cast<size_t>(at - line));
   }
 
-  [[gnu::noinline]] void begin(char phase, const char* category, std::string_view name,
-                               int64_t process, int64_t thread, nanos at) {
-    text_.append(",\n{\"ph\":\"")
-        .append(1, phase)
-        .append("\",\"cat\":\"")
-        .append(category)
-        .append("\",\"name\":")
-        .append(name);
-    number(",\"pid\":", process);
-    number(",\"tid\":", thread);
-    time(",\"ts\":", at);
-  }
+  void begin(std::string_view quoted) { text_.append(",\n{\"name\":").append(quoted); }
 
-  void begin_span(const char* category, std::string_view name, int64_t process, int64_t thread,
-                  interval span) {
-    begin('X', category, name, process, thread, span.start);
-    time(",\"dur\":", span.end - span.start);
+  [[gnu::noinline]] void begin_span(const char* category, std::string_view quoted, int64_t process,
+                                    int64_t thread, interval span) {
+    begin(quoted);
+    put(R"(,"ph":"X","cat":")", category, R"(","pid":)", process, R"(,"tid":)", thread, R"(,"ts":)",
+        microseconds{span.start}, R"(,"dur":)", microseconds{span.end - span.start});
   }
 
   const name_table& regions_;
@@ -184,7 +197,8 @@ class trace_writer {
   std::string text_;
   size_t taken_ = 0;
   bool stopped_ = false;
-  std::vector<std::string> region_names_, kernel_names_;
+  std::vector<std::string> region_names_, kernel_names_, function_names_, idle_names_;
+  std::vector<const char*> functions_;
   std::vector<int64_t> named_lanes_;
 };
 

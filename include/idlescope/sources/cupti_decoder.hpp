@@ -195,7 +195,7 @@ class cupti_decoder {
       event.role = traits_[id].role;
       if (function_names_[id] != nullptr) event.name = function_names_[id];
     }
-    events.calls.push_back(event);
+    push(events.calls, event);
   }
 
   void add_overhead(const cupti::overhead_record& record, gpu_events& events) {
