@@ -172,9 +172,8 @@ def report(places: Places) -> None:
 
 
 def python(places: Places) -> None:
-    package = install(places.scratch / "site", "--no-build-isolation", ROOT)
     script = (places.dependencies / "torch/bin/python", ROOT / "benchmarks/python_scopes.py")
-    run = measure(*script, variables={"PYTHONPATH": package})
+    run = measure(*script, variables={"PYTHONPATH": places.build / "site"})
     table("In Python", "Added time", "`record_function` adds")
     for way in ("with scope(name)", "with a kept scope", "decorator", "batches, a pass"):
         row(way, f"{run[way]:.0f} ns", f"{run['record_function']:,.0f} ns")

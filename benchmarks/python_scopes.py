@@ -18,7 +18,7 @@ def plain() -> None:
 
 
 # The cheapest `with` there is: methods in C that do nothing.
-Empty = type("Empty", (), {"__enter__": int, "__exit__": slice})
+Empty = type("Empty", (), {"__enter__": "".format, "__exit__": "".format})
 empty = Empty()
 kept = idlescope.scope("kept")
 decorated = idlescope.scope("decorated")(plain)

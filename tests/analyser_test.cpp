@@ -10,8 +10,6 @@ using namespace test;
 
 namespace {
 
-constexpr nanos ms = millisecond;
-
 /// A step of `length` whose kernel fills its second half.
 void add_step(timeline& run, nanos start, nanos length, const std::string& name = "step") {
   run.region(1, start, start + length, name, region_kind::step,

@@ -9,8 +9,6 @@ using namespace test;
 
 namespace {
 
-constexpr nanos ms = millisecond;
-
 template <class Body>
 void repeat_steps(timeline& run, int steps, nanos length, Body body) {
   for (nanos i = 0; i < steps; ++i)

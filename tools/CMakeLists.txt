@@ -14,13 +14,16 @@ target_link_options(idlescope-inject PRIVATE LINKER:-z,nodelete)
 
 file(GLOB sources CONFIGURE_DEPENDS commands/*.cpp html/*.cpp input/*.cpp)
 add_library(idlescope-tools STATIC ${sources})
+set_target_properties(idlescope-tools PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(idlescope-tools INTERFACE .)
 target_include_directories(idlescope-tools SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR})
 target_link_libraries(idlescope-tools PUBLIC idlescope::idlescope ZLIB::ZLIB PRIVATE SQLite::SQLite3)
 set(library_folder ${CMAKE_INSTALL_LIBDIR}/idlescope)
 file(RELATIVE_PATH library_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/idlescope)
-set_source_files_properties(commands/run.cpp PROPERTIES COMPILE_DEFINITIONS
-  "IDLESCOPE_INJECTION_LIBRARY=\"libidlescope-inject.so\";IDLESCOPE_INSTALLED_LIBRARY_FOLDER=\"${library_from_command}\"")
+target_compile_definitions(idlescope-tools PRIVATE
+  IDLESCOPE_INJECTION_LIBRARY="libidlescope-inject.so" IDLESCOPE_INSTALLED_LIBRARY_FOLDER="${library_from_command}")
+# The JSON reader's speed rests on inlining, which the compiler rations by file.
+set_source_files_properties(input/chrome_json.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 add_executable(idlescope-cli main.cpp)
 set_target_properties(idlescope-cli PROPERTIES OUTPUT_NAME idlescope)

@@ -19,8 +19,10 @@ def decorate(kind: int, name: str | None, function: Callable[..., Any]) -> Calla
         name if name is not None else getattr(function, "__qualname__", type(function).__name__)
     )
 
+    shared = make(label)  # A plain call ends on the thread where it began, so one scope serves all.
+
     def call(*arguments: Any, **keywords: Any) -> Any:
-        with make(label):
+        with shared:
             return function(*arguments, **keywords)
 
     async def await_call(*arguments: Any, **keywords: Any) -> Any:

@@ -226,12 +226,7 @@ int cuptiEnableCallback(uint32_t enable, void* /*subscriber*/, int domain, uint3
 }
 
 int cuptiGetCallbackName(int domain, uint32_t function, const char** name) {
-  for (const function_name& known : function_names) {
-    if (known.domain != domain || known.id != function) continue;
-    *name = known.name;
-    return 0;
-  }
-  return 1;
+  return get_callback_name(domain, function, name);
 }
 
 int cuptiSetThreadIdType(int type) { return type == 1 ? 0 : 1; }

@@ -83,4 +83,13 @@ inline constexpr function_name function_names[] = {{2, 3, "cudaGetDeviceCount_v3
                                                    {1, 307, "cuLaunchKernel"},
                                                    {1, 514, "cuGraphLaunch"}};
 
+inline int get_callback_name(int domain, uint32_t function, const char** name) {
+  for (const function_name& known : function_names) {
+    if (known.domain != domain || known.id != function) continue;
+    *name = known.name;
+    return 0;
+  }
+  return 1;
+}
+
 }  // namespace simulation

@@ -16,6 +16,8 @@ namespace test {
 using namespace idlescope;
 using namespace idlescope::detail;
 
+inline constexpr nanos ms = millisecond;
+
 struct timeline {
   struct edge {
     thread_id thread;

@@ -57,10 +57,12 @@ int report(const report_options& options) {
   const summary& focus = run.job ? run.job->focus : run.figures;
   if (options.json_path != "-" && options.html_path != "-") {
     const bool styled = wants_colour(STDOUT_FILENO);
-    write_output("-", run.job ? render_text(*run.job, styled) : render_text(focus, styled));
+    write_output(
+        "-", run.job ? detail::render_text(*run.job, styled) : detail::render_text(focus, styled));
   }
   if (!options.json_path.empty())
-    write_output(options.json_path, run.job ? render_json(*run.job) : render_json(focus));
+    write_output(options.json_path,
+                 run.job ? detail::render_json(*run.job) : detail::render_json(focus));
   if (!options.html_path.empty())
     write_output(options.html_path, render_html(focus, run.job ? &*run.job : nullptr));
   return 0;

@@ -1,12 +1,13 @@
-// A file's bytes in blocks, inflated if it is gzipped, whatever its name.
+// A file's bytes in blocks, inflated if it is gzipped, whatever its name. Each block is read on
+// another thread while the one before it is in use.
 #pragma once
 
 #include <zlib.h>
 
+#include <future>
 #include <memory>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace idlescope::tools {
 
@@ -16,23 +17,31 @@ class byte_source {
   explicit byte_source(const std::string& path);
 
   /// The first block, which `next` then returns too.
-  std::string_view start() const { return {block_.data(), size_}; }
+  std::string_view start() const { return current_.bytes; }
 
   /// Valid until the next call; empty at the end.
   std::string_view next();
 
-  bool is_gzipped() const { return gzdirect(file_.get()) == 0; }
+  bool is_gzipped() const { return gzipped_; }
 
   /// The gzip stream stopped before its end.
-  bool is_cut_off() const { return cut_off_; }
+  bool is_cut_off() const { return current_.cut_off; }
 
  private:
-  void fill();
+  static constexpr size_t block_size = size_t{1} << 19;
+
+  struct block {
+    std::string_view bytes;
+    bool cut_off = false;
+  };
+
+  block read_into(char* memory);
 
   std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
-  std::vector<char> block_;
-  size_t size_ = 0;
-  bool started_ = false, cut_off_ = false;
+  std::unique_ptr<char[]> memory_{new char[2 * block_size]};
+  block current_;
+  std::future<block> ahead_;  ///< Last, so that its thread ends before the file is closed.
+  bool gzipped_ = false, started_ = false;
 };
 
 }  // namespace idlescope::tools

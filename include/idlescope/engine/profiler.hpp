@@ -162,7 +162,7 @@ class profiler {
       const nanos now = monotonic_now();
       if (now >= next_tick) {
         // Short runs need their samples early. The jitter keeps samples out of step with the loop.
-        const bool young = now - started < 3 * second;
+        const bool young = now - started < 2 * second;
         next_tick =
             now + (young ? 15 : 90) * millisecond + now / 7 % ((young ? 10 : 20) * millisecond);
         tick(now, young);

@@ -1,0 +1,107 @@
+"""The public headers under each compiler, standard and processor, and beside other headers."""
+
+import re
+
+import pytest
+from support import DEPENDENCIES, ROOT, WARNINGS, needs, run
+
+INCLUDE = f"-I{ROOT}/include"
+USES = """
+int use(const int (&loader)[3]) {
+  IDLESCOPE("a"); IDLESCOPE_STEP("b"); IDLESCOPE_DATA("c"); IDLESCOPE_REST("d");
+  const idlescope::scope named(loader[0] > 0 ? "e" : "ff");
+  return 0;
+}
+"""
+HEADERS = ["scope.hpp", "batches.hpp", "idlescope.hpp", "mpi.hpp"]
+CUDA = ["cuda_runtime.h", "cuda.h", "cupti.h", "nvml.h", "nvtx3/nvToolsExt.h"]
+
+
+def source_of(*headers):
+    return "".join(f"#include <{header}>\n" for header in headers) + USES
+
+
+def flags_for(header):
+    if header != "mpi.hpp":
+        return []
+    folders = run(needs("mpicxx"), "--showme:incdirs").stdout.split()
+    return ["-DOMPI_SKIP_MPICXX", *(f"-isystem{folder}" for folder in folders)]
+
+
+def check_syntax(compiler, source, *flags):
+    return run(needs(compiler), "-fsyntax-only", INCLUDE, *flags, "-xc++", "-", stdin=source)
+
+
+@pytest.mark.parametrize("header", HEADERS)
+@pytest.mark.parametrize("standard", ["-std=c++17", "-std=c++20"])
+@pytest.mark.parametrize("compiler", ["g++-11", "g++-12", "clang++-14", "clang++-19"])
+def test_a_header_alone(compiler, standard, header):
+    source = source_of(f"idlescope/{header}")
+    assert not check_syntax(compiler, source, standard, *WARNINGS, *flags_for(header)).stderr
+
+
+@pytest.mark.parametrize("header", HEADERS)
+@pytest.mark.parametrize("standard", ["-std=c++17", "-std=c++20"])
+def test_a_header_alone_under_nvcc(standard, header, tmp_path):
+    (tmp_path / "a.cu").write_text(source_of(f"idlescope/{header}"))
+    flags = [standard, "-Werror=all-warnings", INCLUDE]
+    flags += [flag.replace("-isystem", "-isystem=") for flag in flags_for(header)]
+    assert not run(needs("nvcc"), *flags, "-cuda", "a.cu", cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize("ours_first", [True, False])
+def test_beside_the_frameworks(ours_first):
+    needs(DEPENDENCIES / "torch/bin/python")
+    torch = DEPENDENCIES / "torch/include"
+    folders = [torch, torch / "torch/csrc/api/include", *DEPENDENCIES.glob("cuda-13.0/*/*/include")]
+    # The libtorch example has that header first.
+    headers = (
+        ["idlescope/idlescope.hpp", *CUDA, "torch/torch.h"]
+        if ours_first
+        else [*CUDA, "idlescope/idlescope.hpp"]
+    )
+    flags = ["-std=c++17", *WARNINGS, *(f"-isystem{folder}" for folder in folders)]
+    assert not check_syntax("g++", source_of(*headers), *flags).stderr
+
+
+def test_no_macro_or_name_leaks():
+    source = "#include <idlescope/idlescope.hpp>"
+    expanded = run("g++", "-std=c++17", "-E", "-dD", INCLUDE, "-xc++", "-", stdin=source).stdout
+    pieces = re.split(r'^# \d+ "(.*)".*', expanded, flags=re.MULTILINE)
+    # A system header's macro, such as errno, expands under the name of the file that uses it.
+    ours = "".join(
+        text for file, text in zip(pieces[1::2], pieces[2::2], strict=True) if "/idlescope/" in file
+    )
+    assert all(name.startswith("IDLESCOPE") for name in re.findall(r"#define (\w+)", ours))
+    code = re.sub(
+        r"""^#.*|R"\(.*?\)"|"(\\.|[^"\\\n])*"|'(\\.|[^'\\])' """.strip(),
+        "",
+        ours,
+        flags=re.MULTILINE,
+    )
+    while "{" in code:
+        code = re.sub(r"\{[^{}]*\}", "", code)
+    assert set(code.split()) == {"namespace", "idlescope", "idlescope::detail"}
+
+
+@pytest.mark.parametrize("switch", ["-DIDLESCOPE_DISABLE", "-U__linux__"])
+def test_compiled_out(switch, tmp_path):
+    flags = ["-std=c++17", "-O2", switch, *WARNINGS, INCLUDE]
+    built = run("g++", *flags, ROOT / "examples/quick_start.cpp", "-o", tmp_path / "program")
+    assert built.stderr.count("note: ") == (switch == "-U__linux__")
+    assert "idlescope" not in run("nm", tmp_path / "program").stdout
+    done = run(tmp_path / "program")
+    assert done.stdout and not done.stderr
+
+
+def test_the_core_on_aarch64(tmp_path):
+    tests = ["accounting", "analyser", "api", "diagnosis"]
+    source = '#include "support/main.cpp"\n' + "".join(
+        f'#include "{name}_test.cpp"\n' for name in tests
+    )
+    flags = ["-std=c++17", "-Og", *WARNINGS, INCLUDE, f"-I{ROOT}/tests", "-idirafter/usr/include"]
+    program = tmp_path / "tests"
+    run(needs("aarch64-linux-gnu-g++"), *flags, "-xc++", "-", "-o", program, stdin=source)
+    done = run(needs("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu", program)
+    assert int(re.search(r"(\d+) passed", done.stdout)[1]) >= 30
+    assert "\nTrust " in done.stderr
