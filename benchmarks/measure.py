@@ -217,7 +217,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
     build = ROOT / "build/develop"
-    dependencies = Path(sys.prefix).parent  # This is the Python that .ci/setup made.
+    dependencies = Path(sys.prefix).parent  # This is the Python that scripts/setup made.
     with tempfile.TemporaryDirectory(dir=build) as scratch:
         for name in options.only:
             parts[name](Places(build, dependencies, options.trace.resolve(), Path(scratch)))

@@ -1,6 +1,6 @@
 # What some examples and tests need. Each one that is missing leaves a skipped test that names it.
-# .ci/setup puts those that Debian lacks under IDLESCOPE_DEPENDENCIES.
-set(IDLESCOPE_DEPENDENCIES "$ENV{HOME}/.cache/idlescope" CACHE PATH "Where .ci/setup installs")
+# scripts/setup puts those that Debian lacks under IDLESCOPE_DEPENDENCIES.
+set(IDLESCOPE_DEPENDENCIES "$ENV{HOME}/.cache/idlescope" CACHE PATH "Where scripts/setup installs")
 option(IDLESCOPE_CORE_ONLY "Leave out CUDA, libtorch, MPI, Python and the packaging tests" OFF)
 if(IDLESCOPE_CORE_ONLY)
   return()

@@ -171,6 +171,17 @@ TEST_CASE("TensorFlow 2's derived lanes are left out, and its fetch is the loop'
   CHECK(summary["work"]["copies"][0]["bytes"] == 4096);
 }
 
+TEST_CASE("a summary and a trace of format 1 open whole") {
+  const json saved = json::parse(read(FIXTURES_FOLDER "/format_1_summary.json"));
+  for (const json& change : json::diff(saved, report({FIXTURES_FOLDER "/format_1_summary.json"})))
+    CHECK_MESSAGE(change["op"] == "add", change);
+  const json replayed = report({FIXTURES_FOLDER "/format_1_trace.json"});
+  for (const char* member : {"wall_ns", "data_wait_ns", "devices", "regions"}) {
+    for (const json& change : json::diff(saved[member], replayed[member]))
+      CHECK_MESSAGE(change["op"] == "add", change);
+  }
+}
+
 TEST_CASE("compare shows the change, and thresholds decide the status") {
   const scratch folder;
   const std::string slow = folder.write("slow.json", document()),

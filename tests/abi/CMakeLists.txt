@@ -1,4 +1,4 @@
-# Our declarations against NVIDIA's real headers and libraries, from the wheels that .ci/setup unpacks.
+# Our declarations against NVIDIA's real headers and libraries, from the wheels that scripts/setup unpacks.
 file(GLOB releases ${IDLESCOPE_DEPENDENCIES}/cuda-*)
 if(NOT releases)
   skip_test(abi "no CUDA wheels in ${IDLESCOPE_DEPENDENCIES}")

@@ -99,7 +99,15 @@ def test_the_core_on_aarch64(tmp_path):
     source = '#include "support/main.cpp"\n' + "".join(
         f'#include "{name}_test.cpp"\n' for name in tests
     )
-    flags = ["-std=c++17", "-Og", *WARNINGS, INCLUDE, f"-I{ROOT}/tests", "-idirafter/usr/include"]
+    flags = [
+        "-std=c++17",
+        "-Og",
+        "-fvisibility=hidden",
+        *WARNINGS,
+        INCLUDE,
+        f"-I{ROOT}/tests",
+        "-idirafter/usr/include",
+    ]
     program = tmp_path / "tests"
     run(needs("aarch64-linux-gnu-g++"), *flags, "-xc++", "-", "-o", program, stdin=source)
     done = run(needs("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu", program)

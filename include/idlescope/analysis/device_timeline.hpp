@@ -28,7 +28,7 @@ class longest_spans {
   void offer(const notable_span& span) {
     if (span.duration <= spans_[count - 1].duration) return;
     size_t at = count - 1;
-    for (; at > 0 && spans_[at - 1].duration < span.duration; --at) spans_[at] = spans_[at - 1];
+    for (; at > 0 && span.duration > spans_[at - 1].duration; --at) spans_[at] = spans_[at - 1];
     spans_[at] = span;
   }
   const notable_span* begin() const { return spans_; }

@@ -184,20 +184,24 @@ class collector {
 
   /// The figures up to `time`, from a copy of the analyser: the run goes on undisturbed.
   [[gnu::cold]] summary summary_at(nanos time, bool is_last) {
-    std::optional<lock> held(std::in_place, mutex_);
-    drain();
-    analyser copy = analyser_;
-    const catalog known = known_;
-    const host_history host = host_;
-    const nanos complete = gpu_complete_;
-    if (!stopped_) copy.observe(time);
-    if (!is_last) held.reset();
-
+    catalog known;
+    host_history host;
+    nanos complete = never;
+    analyser copy = [&] {
+      const lock held(mutex_);
+      drain();
+      if (!stopped_) analyser_.observe(time);
+      known = known_;
+      host = host_;
+      complete = gpu_complete_;
+      return analyser_;
+    }();
     copy.finish(complete);
     analysis_result result = summarise(copy, known);
     result.figures.host = host.over(result.steady_span);
     result.figures.verdict = diagnose(result.figures);
     if (is_last && trace_) {
+      const lock held(mutex_);
       trace_idle_spans(copy);
       trace_->end(result.figures, copy.window().start);
     }

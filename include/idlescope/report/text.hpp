@@ -262,8 +262,9 @@ inline std::string verdict_title(const summary& run) {
                 {counted(recent.steps->steady.count, "step"), duration(recent.steps->mean_ns)});
   if (const auto& gpu = recent.steady.gpu; gpu && gpu->measured() > 0) {
     line +=
-        say(", GPU busy {}, data stall {}", {percent(gpu->busy(), gpu->measured()),
-                                             percent((*gpu)[gpu_figure::data], gpu->measured())});
+        say(", GPU busy {}, data stall {}",
+            {percent(gpu->busy(), gpu->measured()),
+             recent.data_wait_measured ? percent((*gpu)[gpu_figure::data], gpu->measured()) : "?"});
   } else if (recent.data_wait_measured) {
     line +=
         say(", data wait {}", {percent(std::min(ratio(recent.data_wait_ns, recent.wall_ns), 1.0))});
