@@ -51,7 +51,7 @@ def scopes(places: Places) -> None:
         )
 
     table("A scope", "Count", "Time", "Caller", "Process", "Peak", "Snapshot", "Exit")
-    trace = {"IDLESCOPE_TRACE": places.scratch / "trace.json"}
+    trace: dict[str, object] = {"IDLESCOPE_TRACE": places.scratch / "trace.json"}
     ways: list[tuple[str, str, int, dict[str, object]]] = [
         ("Macro", "macro", 100, {}),
         ("Macro, short run", "macro", 1, {}),

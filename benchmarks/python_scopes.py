@@ -3,9 +3,8 @@
 import json
 import timeit
 
-import torch
-
 import idlescope
+import torch
 
 
 def best(statement: str, passes: int = 1, number: int = 200_000) -> float:

@@ -1,7 +1,7 @@
 # What some examples and tests need. Each one that is missing leaves a skipped test that names it.
 # scripts/setup puts those that Debian lacks under IDLESCOPE_DEPENDENCIES.
 set(IDLESCOPE_DEPENDENCIES "$ENV{HOME}/.cache/idlescope" CACHE PATH "Where scripts/setup installs")
-option(IDLESCOPE_CORE_ONLY "Leave out CUDA, libtorch, MPI, Python and the packaging tests" OFF)
+option(IDLESCOPE_CORE_ONLY "Leave out the examples and the integration tests" OFF)
 if(IDLESCOPE_CORE_ONLY)
   return()
 endif()

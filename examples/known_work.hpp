@@ -32,8 +32,8 @@ __device__ inline long long device_time() {
 
 // These are outside the namespace because a collective is told by the start of its name.
 
-__global__ void spin_kernel(
-    [[maybe_unused]] long long nanoseconds) {  // NOLINT(misc-definitions-in-headers)
+// NOLINTNEXTLINE(misc-definitions-in-headers): each program is one file.
+__global__ void spin_kernel([[maybe_unused]] long long nanoseconds) {
 #ifdef __CUDA_ARCH__
   for (const long long end = known::device_time() + nanoseconds; known::device_time() < end;) {
   }
@@ -41,8 +41,8 @@ __global__ void spin_kernel(
 }
 
 /// Spins as NCCL's kernels do while they wait for another rank.
-__global__ void nccl_like_kernel(
-    [[maybe_unused]] long long nanoseconds) {  // NOLINT(misc-definitions-in-headers)
+// NOLINTNEXTLINE(misc-definitions-in-headers): each program is one file.
+__global__ void nccl_like_kernel([[maybe_unused]] long long nanoseconds) {
 #ifdef __CUDA_ARCH__
   for (const long long end = known::device_time() + nanoseconds; known::device_time() < end;) {
   }

@@ -15,13 +15,11 @@ int main(int argc, char** argv) {
 
   toy::loader loader(/*batches=*/25);
   toy::classifier model;
-  for (auto next = loader.begin(); next != loader.end(); ++next) {
-    IDLESCOPE_STEP("step");
-    const toy::batch& batch = [&]() -> const toy::batch& {
-      IDLESCOPE_DATA("next_batch");
-      if (is_slow) std::this_thread::sleep_for(std::chrono::milliseconds(30));
-      return *next;
-    }();
+  for (const toy::batch& batch : idlescope::batches(loader)) {
+    if (is_slow) {
+      IDLESCOPE_DATA("slow_disk");
+      std::this_thread::sleep_for(std::chrono::milliseconds(30));
+    }
     model.forward(batch);
     model.backward(batch);
     IDLESCOPE("wait_for_ranks");

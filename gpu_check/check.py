@@ -12,7 +12,6 @@ import sys
 from pathlib import Path
 
 from harness import Harness
-
 from programs import ROOT, build
 
 # Each scenario of examples/bottlenecks.cu: its verdict, and the detail of the verdict or of the

@@ -170,10 +170,10 @@ TEST_CASE("no scope is lost when threads outrun the background thread, and errno
       for (int i = 0; i < 300'000; ++i) IDLESCOPE("storm");
       CHECK(errno == EDOM);
     };
-    std::thread first(storm), second(storm);
+    std::thread one(storm), other(storm);
     for (int i = 0; i < 20; ++i) idlescope::snapshot();
-    first.join();
-    second.join();
+    one.join();
+    other.join();
   });
   CHECK(region_at(run, "storm").calls == 600'000);
 }

@@ -171,6 +171,13 @@ TEST_CASE("TensorFlow 2's derived lanes are left out, and its fetch is the loop'
   CHECK(summary["work"]["copies"][0]["bytes"] == 4096);
 }
 
+TEST_CASE("a file of many blocks reads like a small one") {
+  const scratch folder;
+  const std::string padded = replaced(document(), "[", "[" + std::string(3 << 20, ' '));
+  CHECK(report({folder.write("large.json", gzipped(padded))}) ==
+        report({folder.write("small.json", document())}));
+}
+
 TEST_CASE("a summary and a trace of format 1 open whole") {
   const json saved = json::parse(read(FIXTURES_FOLDER "/format_1_summary.json"));
   for (const json& change : json::diff(saved, report({FIXTURES_FOLDER "/format_1_summary.json"})))

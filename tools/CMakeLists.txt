@@ -24,6 +24,8 @@ target_compile_definitions(idlescope-tools PRIVATE
   IDLESCOPE_INJECTION_LIBRARY="libidlescope-inject.so" IDLESCOPE_INSTALLED_LIBRARY_FOLDER="${library_from_command}")
 # The JSON reader's speed rests on inlining, which the compiler rations by file.
 set_source_files_properties(input/chrome_json.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# RapidJSON 1.1 adds to a null pointer while its stack is still empty.
+set_source_files_properties(input/chrome_json.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=pointer-overflow)
 
 add_executable(idlescope-cli main.cpp)
 set_target_properties(idlescope-cli PROPERTIES OUTPUT_NAME idlescope)

@@ -4,8 +4,9 @@
 
 #include <cstdio>
 
+// NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" [[gnu::visibility("default")]] int InitializeInjectionNvtx2(
-    NvtxGetExportTableFunc_t get_table) {  // NOLINT(readability-identifier-naming)
+    NvtxGetExportTableFunc_t get_table) {
   NvtxFunctionTable slots = nullptr;
   unsigned count = 0;
   static_cast<const NvtxExportTableCallbacks*>(get_table(NVTX_ETID_CALLBACKS))

@@ -66,8 +66,8 @@ int InitializeInjection() {  // NOLINT(readability-identifier-naming)
 }
 
 /// NVTX calls this once for every module that uses it.
-int InitializeInjectionNvtx2(
-    nvtx::table_getter get_table) {  // NOLINT(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming)
+int InitializeInjectionNvtx2(nvtx::table_getter get_table) {
   const auto* callbacks = static_cast<const nvtx::callbacks*>(get_table(nvtx::callbacks_table));
   if (callbacks == nullptr) return 0;
   const slot_filler core(*callbacks, nvtx::core_module);

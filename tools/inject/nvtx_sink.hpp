@@ -40,7 +40,7 @@ class nvtx_sink {
   static std::string narrow(const wchar_t* text) {
     std::string utf8;
     for (; text != nullptr && *text != 0; ++text) {
-      const auto code = static_cast<uint32_t>(*text);
+      const auto code = static_cast<uint32_t>(*text);  // NOLINT(bugprone-signed-char-misuse)
       const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
       utf8 += static_cast<char>(more == 0 ? code : (0xFF80U >> more) | code >> (6 * more));
       for (int shift = 6 * (more - 1); shift >= 0; shift -= 6)

@@ -100,17 +100,15 @@ void tensorflow_reader::finish(recording& run) const {
     if (!device && !contains(own.name, "/host:") && !contains(own.name, "/job:")) continue;
 
     for (const auto& [thread, each] : own.lanes) {
+      // TensorFlow 2 derives its other lanes from the streams. TensorFlow 1 repeats its streams on
+      // "memcpy" and "stream:all", which alone tell copies from kernels.
+      const bool copies_only = contains(own.name, "/memcpy");
       if (!device) {
         add_host_lane(each, run.thread(id, thread), run);
-      } else if (starts_with(each.name, "Stream #")) {
-        add_device_lane(each, *device, false, run);  // The other lanes are derived from these.
-      } else if (contains(own.name, "/memcpy")) {
-        add_device_lane(each, *device, true, run);
-      } else if (contains(own.name, "/stream:all") ||
+      } else if (starts_with(each.name, "Stream #") || copies_only ||
+                 contains(own.name, "/stream:all") ||
                  (contains(own.name, "/stream:") && !has_merged_streams(*device))) {
-        // TensorFlow 1 repeats its streams on "memcpy" and "stream:all", which alone tell copies
-        // from kernels.
-        add_device_lane(each, *device, false, run);
+        add_device_lane(each, *device, copies_only, run);
       }
     }
   }

@@ -81,7 +81,9 @@ class steady_part {
       for (size_t era = 0; era < path.eras.size(); ++era) {
         for (const ledger_row& row : path.eras[era].page.rows()) {
           const node_id apart = phase_of(row.node);
-          if (apart != root_node || &path != judged_) {
+          if (judged_ == nullptr) {
+            steady.add(row);  // Steps of no length may still have time between them.
+          } else if (apart != root_node || &path != judged_) {
             add_as(
                 outside, row,
                 apart != root_node

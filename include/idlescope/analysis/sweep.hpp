@@ -150,7 +150,6 @@ class sweep {
     nanos in_call_until = -never;
     step_clock steps;
     std::vector<nanos> first_launch;  ///< By device slot.
-    bool has_stepped = false, has_authored = false;
   };
 
   /// One end of a wait or, with the cause `launch`, the start of a thread's first kernel launch.
@@ -229,7 +228,8 @@ class sweep {
     lane_state& thread = lanes_[id];
     const auto kind = static_cast<region_kind>(edge.kind);
     const auto action = static_cast<edge_action>(edge.action);
-    if (action == edge_action::open && takes_the_loop(id, kind)) set_driver(id);
+    if (action == edge_action::open && roles_.opening_takes_the_loop(id, kind, driver_))
+      set_driver(id);
     const bool withdrawn_fetch = action == edge_action::withdraw && kind == region_kind::data;
     if (id == driver_) {
       book();
@@ -249,7 +249,6 @@ class sweep {
   void take_step(node_id node, edge_action action, lane_id id) {
     lane_state& thread = lanes_[id];
     if (action == edge_action::open) {
-      thread.has_stepped = true;
       thread.steps.open(node, now_);
       if (id == driver_ && !any_step_closed_) ledger_.file_start_up();
       if (id == driver_ && trailing_.empty()) forget_sketches();
@@ -340,35 +339,12 @@ class sweep {
     }
     const lane_id author = roles_.note_launch(event.lane, event.device, now_);
     lane_state& thread = lanes_[author];
-    thread.has_authored = true;
     thread.steps.note_work(event.end);
-    if (author != driver_ && launch_takes_the_loop(author)) set_driver(author);
+    if (roles_.launch_takes_the_loop(author, driver_)) set_driver(author);
     device_state& device = devices_[event.device];
     device.timeline.note_kernel_launch(event.end);
     device.usage.add_kernel(event.start, event.end, lanes_[event.lane].current, thread.current);
     if (roles_.any_wait()) update_causes();
-  }
-
-  // The ledger follows one thread, the driver. Launching GPU work is the best claim to that, then
-  // running steps, then waiting for data, then having any scope open.
-
-  bool takes_the_loop(lane_id id, region_kind opening) const {
-    if (id == driver_) return false;
-    if (driver_ == no_lane) return true;
-    const lane_state& driver = lanes_[driver_];
-    if (opening == region_kind::step) {
-      return !roles_.has_step(driver_) && (lanes_[id].has_authored || !driver.has_authored);
-    }
-    return !driver.has_stepped && !driver.has_authored &&
-           (opening == region_kind::data || !roles_.has_scope(driver_));
-  }
-
-  bool launch_takes_the_loop(lane_id author) const {
-    if (driver_ == no_lane) return true;
-    const lane_state& driver = lanes_[driver_];
-    if (roles_.has_step(author)) return !roles_.has_step(driver_) || !driver.has_authored;
-    return !driver.has_stepped &&
-           (!driver.has_authored || (roles_.has_scope(author) && !roles_.has_scope(driver_)));
   }
 
   void set_driver(lane_id id) {

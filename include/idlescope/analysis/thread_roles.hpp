@@ -23,6 +23,7 @@ class thread_roles {
 
   /// The lane is about to stand for another thread.
   void reset(lane_id lane) {
+    if (lane < threads_.size()) threads_[lane].has_stepped = threads_[lane].has_authored = false;
     for (device_roles& device : devices_) {
       if (lane < device.threads.size()) device.threads[lane] = {};
       if (device.launcher_in_region == lane) device.launcher_in_region = no_lane;
@@ -34,6 +35,7 @@ class thread_roles {
     thread& state = threads_[lane];
     bool changed = count(state.scopes, change, scoped_, lane);
     if (kind == region_kind::step) {
+      state.has_stepped = true;
       if (!count(state.steps, change, stepping_, lane) && change > 0) {
         stepping_.erase(std::find(stepping_.begin(), stepping_.end(), lane));
         stepping_.push_back(lane);  // Its step is now the one that opened last.
@@ -62,6 +64,7 @@ class thread_roles {
   /// Notes a kernel launch and returns the thread that counts as its author.
   lane_id note_launch(lane_id lane, device_slot device, nanos time) {
     const lane_id author = author_of(lane, device);
+    threads_[author].has_authored = true;
     devices_[device].threads[author].last_launch = time;
     if (threads_[author].scopes > 0) devices_[device].launcher_in_region = author;
     return author;
@@ -113,8 +116,24 @@ class thread_roles {
   }
 
   bool any_wait() const { return !waiting_.empty(); }
-  bool has_scope(lane_id lane) const { return threads_[lane].scopes > 0; }
-  bool has_step(lane_id lane) const { return threads_[lane].steps > 0; }
+  // The ledger follows one thread, the driver. Launching GPU work is the best claim to that, then
+  // running steps, then waiting for data, then having any scope open.
+
+  bool opening_takes_the_loop(lane_id lane, region_kind opening, lane_id driver) const {
+    if (lane == driver || driver == no_lane) return lane != driver;
+    const thread &own = threads_[lane], &rival = threads_[driver];
+    if (opening == region_kind::step)
+      return rival.steps == 0 && (own.has_authored || !rival.has_authored);
+    return !rival.has_stepped && !rival.has_authored &&
+           (opening == region_kind::data || rival.scopes == 0);
+  }
+
+  bool launch_takes_the_loop(lane_id author, lane_id driver) const {
+    if (author == driver || driver == no_lane) return author != driver;
+    const thread &own = threads_[author], &rival = threads_[driver];
+    if (own.steps > 0) return rival.steps == 0 || !rival.has_authored;
+    return !rival.has_stepped && (!rival.has_authored || (own.scopes > 0 && rival.scopes == 0));
+  }
 
  private:
   static constexpr auto first_cause = static_cast<size_t>(gpu_figure::rest);
@@ -126,6 +145,7 @@ class thread_roles {
   struct thread {
     int scopes = 0, steps = 0, all_waits = 0;
     int waits[causes] = {};
+    bool has_stepped = false, has_authored = false;
   };
   struct thread_on_device {
     nanos last_launch = -never;
