@@ -169,6 +169,10 @@ TEST_CASE("TensorFlow 2's derived lanes are left out, and its fetch is the loop'
   CHECK(summary["devices"][0]["idle"]["data"] == 600'000);
   CHECK(region(summary, "train")["launched_ns"] == 300'000);
   CHECK(summary["work"]["copies"][0]["bytes"] == 4096);
+  const json unknown =
+      report({folder.write("odd.json", replaced(trace.dump(), "Stream #", "Queue "))});
+  CHECK(unknown["verdict"]["cause"] == "unmeasured");
+  CHECK(unknown["lost"]["unknown_gpu_events"] == 3);
 }
 
 TEST_CASE("a file of many blocks reads like a small one") {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "idlescope/model/derive.hpp"
 #include "idlescope/platform/process_counters.hpp"
 #include "idlescope/sources/cuda_names.hpp"
 #include "kineto.hpp"
@@ -99,6 +100,10 @@ void tensorflow_reader::finish(recording& run) const {
     const std::optional<int32_t> device = gpu_of(own.name);
     if (!device && !contains(own.name, "/host:") && !contains(own.name, "/job:")) continue;
 
+    const bool has_streams = contains(own.name, "/stream:") ||
+                             std::any_of(own.lanes.begin(), own.lanes.end(), [](const auto& entry) {
+                               return starts_with(entry.second.name, "Stream #");
+                             });
     for (const auto& [thread, each] : own.lanes) {
       // TensorFlow 2 derives its other lanes from the streams. TensorFlow 1 repeats its streams on
       // "memcpy" and "stream:all", which alone tell copies from kernels.
@@ -109,6 +114,10 @@ void tensorflow_reader::finish(recording& run) const {
                  contains(own.name, "/stream:all") ||
                  (contains(own.name, "/stream:") && !has_merged_streams(*device))) {
         add_device_lane(each, *device, copies_only, run);
+      } else if (!has_streams) {
+        // Something ran, but on a lane of a kind that is not known.
+        for (const held_event& event : each.events) run.events.blind_spots.push_back(event.time);
+        count_loss(run.known.lost, "unknown_gpu_events", static_cast<int64_t>(each.events.size()));
       }
     }
   }

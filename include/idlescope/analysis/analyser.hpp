@@ -214,22 +214,23 @@ class analyser {
   }
 
   void add(const operation& event) {
-    if (event.device != last_device_ || last_slot_ == 0) {
-      const auto& devices = sweep_.devices();
+    const auto& devices = sweep_.devices();
+    device_slot& slot =
+        likely_slots_[static_cast<uint32_t>(event.device) % std::size(likely_slots_)];
+    if (slot == 0 || devices[slot].id != event.device) {
       if (devices.size() > most_devices &&
           std::none_of(devices.begin() + 1, devices.end(),
                        [&](const device_state& known) { return known.id == event.device; })) {
         ++excess_operations_;
         return;
       }
-      last_device_ = event.device;
-      last_slot_ = sweep_.slot_of(event.device);
+      slot = sweep_.slot_of(event.device);
     }
-    join_.add(event, last_slot_);
+    join_.add(event, slot);
     if (event.kind == work_kind::unmeasured) return;  // Its call will say when it began.
     observe({event.start, event.end});
-    sweep_.add_work(last_slot_, event.start, event.end, event.kind);
-    work_.add(event, last_slot_);
+    sweep_.add_work(slot, event.start, event.end, event.kind);
+    work_.add(event, slot);
   }
 
   void join_launches() {
@@ -303,8 +304,7 @@ class analyser {
   std::vector<lane_id> free_lanes_;
   std::unordered_map<thread_id, lane_id> lane_by_thread_;
   lane_id last_lane_ = no_lane, loop_lane_ = no_lane;
-  int32_t last_device_ = 0;
-  device_slot last_slot_ = 0;
+  device_slot likely_slots_[16] = {};  ///< By the low bits of a device's id.
 
   interval window_{never, -never};
   bool begun_ = false, thin_ = false;

@@ -29,8 +29,9 @@ namespace idlescope::detail {
                          : say("The loop waited for data for {} of {}",
                                {percent(waiting), view.steps > 0 ? "each step" : "the run"});
   if (largest != nullptr)
-    line += say("; most other time is in {} ({} of the run)",
-                {named(joined(largest->path, "/")), percent(largest->self_ns, run.wall_ns)});
+    line += say("; most {}time is in {} ({} of the run)",
+                {fetch != nullptr ? "other " : "", named(joined(largest->path, "/")),
+                 percent(largest->self_ns, run.wall_ns)});
   add_evidence(found, "{}.", {line});
   if (waiting < 0.2 || fetch == nullptr) return;
   finding input;

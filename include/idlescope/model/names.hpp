@@ -68,11 +68,16 @@ class name_table {
       state = (state ^ state >> 32 ^ word) * 0x9E3779B97F4A7C15U;
     };
     uint64_t word = 0;
-    for (; name.size() >= sizeof word; name.remove_prefix(sizeof word)) {
-      std::memcpy(&word, name.data(), sizeof word);
-      mix(word);
+    if (name.size() < sizeof word) {
+      for (const char byte : name) word = word << 8 | static_cast<unsigned char>(byte);
+    } else {
+      const size_t last = name.size() - sizeof word;  // That word may overlap the one before.
+      for (size_t at = 0; at < last; at += sizeof word) {
+        std::memcpy(&word, name.data() + at, sizeof word);
+        mix(word);
+      }
+      std::memcpy(&word, name.data() + last, sizeof word);
     }
-    for (const char byte : name) word = word << 8 | static_cast<unsigned char>(byte);
     mix(word);
     return state >> 51;
   }

@@ -54,7 +54,9 @@ inline std::string describe(const finding& lesser, bool with_remedy) {
 
 inline std::string describe(const step_summary& steps) {
   return say("{} of {} at {}/s: mean {}, p50 {}, p99 {}",
-             {counted(steps.steady.count), named(steps.region), three_digits(steps.per_second),
+             {counted(steps.steady.count), named(steps.region),
+              steps.per_second < 1000 ? three_digits(steps.per_second)
+                                      : counted(scaled(1, steps.per_second)),
               duration(steps.mean_ns), duration(steps.p50_ns), duration(steps.p99_ns)});
 }
 

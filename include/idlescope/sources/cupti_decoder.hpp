@@ -144,7 +144,7 @@ class cupti_decoder {
 
   void add_kernel(const cupti::kernel_record& record, gpu_events& events) {
     const char* name = record.name != nullptr ? record.name : "(unnamed)";
-    seen_name& seen = names_seen_[reinterpret_cast<uintptr_t>(name) * 0x9E3779B97F4A7C15U >> 55];
+    seen_name& seen = names_seen_[reinterpret_cast<uintptr_t>(name) * 0x9E3779B97F4A7C15U >> 52];
     if (seen.pointer != name) seen = {name, kernel_names_.add(name), kernel_kind(name)};
     operation& work = add_operation(record, seen.kind, events);
     work.name = seen.number;
@@ -240,7 +240,7 @@ class cupti_decoder {
   const char* function_names_[2 * function_ids] = {};
   std::vector<uint32_t> noise_;
   name_table kernel_names_{longest_kernel_name};
-  seen_name names_seen_[512] = {};
+  seen_name names_seen_[4096] = {};
   thread_id own_thread_ = 0, own_handle_ = 0;
   nanos earliest_ = 0;
 
