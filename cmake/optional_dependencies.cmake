@@ -1,6 +1,10 @@
 # What some examples and tests need. Each one that is missing leaves a skipped test that names it.
 # scripts/setup puts those that Debian lacks under IDLESCOPE_DEPENDENCIES.
-set(IDLESCOPE_DEPENDENCIES "$ENV{HOME}/.cache/idlescope" CACHE PATH "Where scripts/setup installs")
+set(dependencies "$ENV{HOME}/.cache/idlescope")
+if(DEFINED ENV{IDLESCOPE_DEPENDENCIES})
+  set(dependencies "$ENV{IDLESCOPE_DEPENDENCIES}")
+endif()
+set(IDLESCOPE_DEPENDENCIES "${dependencies}" CACHE PATH "Where scripts/setup installs")
 option(IDLESCOPE_CORE_ONLY "Leave out the examples and the integration tests" OFF)
 if(IDLESCOPE_CORE_ONLY)
   return()

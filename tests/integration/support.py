@@ -43,6 +43,11 @@ def run(*command, status=0, cwd=None, stdin="", **variables):
     return done
 
 
+def mpi_flags():
+    folders = run(needs("mpicxx"), "--showme:incdirs").stdout.split()
+    return ["-DOMPI_SKIP_MPICXX", *(f"-isystem{folder}" for folder in folders)]
+
+
 def profile(*command, **options):
     """Runs a program that must print one summary, and returns it with that summary's JSON."""
     with tempfile.TemporaryDirectory() as folder:

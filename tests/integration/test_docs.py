@@ -7,7 +7,7 @@ import shutil
 import sys
 
 import pytest
-from support import BUILD, ROOT, needs, profile, run, simulated
+from support import BUILD, ROOT, mpi_flags, profile, run, simulated
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 USERS_OWN = """
@@ -35,7 +35,7 @@ def test_the_first_program_is_the_quick_start():
 def test_the_cpp_compiles():
     source = USERS_OWN + "".join(blocks("cpp")[1:])
     flags = ["-std=c++17", "-Wall", "-Werror", "-fsyntax-only", f"-I{ROOT}/include"]
-    assert not run(needs("mpicxx"), *flags, "-xc++", "-", stdin=source).stderr
+    assert not run("g++", *flags, *mpi_flags(), "-xc++", "-", stdin=source).stderr
 
 
 def test_the_python_runs():

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support import DEPENDENCIES, ROOT, WARNINGS, needs, run
+from support import DEPENDENCIES, ROOT, WARNINGS, mpi_flags, needs, run
 
 INCLUDE = f"-I{ROOT}/include"
 USES = """
@@ -22,10 +22,7 @@ def source_of(*headers):
 
 
 def flags_for(header):
-    if header != "mpi.hpp":
-        return []
-    folders = run(needs("mpicxx"), "--showme:incdirs").stdout.split()
-    return ["-DOMPI_SKIP_MPICXX", *(f"-isystem{folder}" for folder in folders)]
+    return mpi_flags() if header == "mpi.hpp" else []
 
 
 def check_syntax(compiler, source, *flags):
