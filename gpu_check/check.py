@@ -49,7 +49,7 @@ ENDINGS = {
 
 def accuracy(check: Harness) -> None:
     programs = ["accuracy"] if check.simulated else ["accuracy", "libtorch_accuracy"]
-    for case in (line for program in programs for line in check.output_of(program)):
+    for case in (line for name in programs for line in check.output_of(name)):
         points = {
             figure: [100 * time / case["wall"] for time in case[figure]]
             for figure in ("busy", "stall", "launched")

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,6 +20,8 @@ def build(folder: Path) -> None:
 
     shutil.copytree(ROOT / "python/idlescope", folder / "idlescope", dirs_exist_ok=True)
     libtorch = Path(torch.origin).parent
+    if not (libtorch / "include/ATen").exists():
+        libtorch = Path(sys.prefix)  # Where conda puts it.
     flags = ["-std=c++17", "-O2", f"-I{ROOT}/include"]
     cuda = [nvcc, *flags, "-arch=native"]
     shared = [os.environ.get("CXX", "c++"), *flags, "-shared", "-fPIC", "-fvisibility=hidden"]
@@ -43,7 +46,9 @@ def build(folder: Path) -> None:
         recipes[source.stem] = [*cuda, str(source), "-lcublas", "-ldl"]
 
     def compile_one(name: str) -> None:
-        subprocess.run([*recipes[name], "-o", str(folder / name)], check=True)
+        """A program that does not build fails the sections that need it, and no others."""
+        (folder / name).unlink(missing_ok=True)
+        subprocess.run([*recipes[name], "-o", str(folder / name)], check=False)
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(compile_one, recipes))

@@ -67,6 +67,11 @@ TEST_CASE("the host's counters tell preprocessing, storage and starvation apart,
   CHECK(with_host([](host_summary& host) { host.storage_read_bytes = 5 << 20; }).detail ==
         "storage");
   CHECK(with_host([](host_summary& host) { host.loop_cpu_ns = 300 * ms; }).detail == "unknown");
+  const run_verdict spinning = with_host([](host_summary& host) {
+    host.ambiguous_cpu_ns = host.loader_cpu_ns = 3 * second;
+    host.storage_read_bytes = 5 << 20;
+  });
+  CHECK((spinning.detail == "unknown" && mentions(spinning.evidence, "OpenMP")));
   const run_verdict throttled = with_host([](host_summary& host) {
     host.busiest_loader_cpu_ns = host.loader_cpu_ns = 800 * ms;
     host.throttled_ns = 400 * ms;

@@ -14,6 +14,7 @@ def test_libtorch_workers_are_seen_but_take_no_blame():
     done = profile(needs(BUILD / "libtorch_training"), 2)
     assert done.calls["step"] == done.calls["step/data"] == done.calls["step/backward"] == 256
     assert done.calls["decode"] == 2 * 8192
+    assert done.summary["host"]["loaders"] >= 1  # Their scopes tell them from OpenMP's threads.
     assert done.summary["data_wait_ns"] <= done.summary["wall_ns"]
     first, last = map(float, re.findall(r"loss (\S+)", done.stdout))
     assert last < first

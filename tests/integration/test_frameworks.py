@@ -49,6 +49,9 @@ def test_pytorch(workers, least, most):
     assert done.calls["step"] == done.calls["step/data"] == 80
     assert least <= mean_wait(done) <= most
     assert done.stdout.count("loss") == 2
+    # The loader only sleeps, while OpenMP's idle threads spin.
+    assert "loader thread" not in done.stderr
+    assert done.summary["host"]["loaders"] == 0
 
 
 @pytest.mark.parametrize(("pipeline", "least", "most"), [("slow", 17, 26), ("fast", 0, 2)])

@@ -148,6 +148,7 @@ class analyser {
     if (running) ++region.running_samples;
   }
 
+  bool has_seen(thread_id thread) const { return lane_by_thread_.count(thread) > 0; }
   bool has_launched(thread_id thread) const {
     const auto known = lane_by_thread_.find(thread);
     return known != lane_by_thread_.end() && lanes_[known->second].launches;

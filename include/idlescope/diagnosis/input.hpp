@@ -10,13 +10,14 @@ namespace idlescope::detail {
 
 /// The host's counters as shares of the sampled time, where 1 is one core.
 struct loader_signs {
-  double loop, loaders, busiest, run_queue, throttled;
+  double loop, ambiguous, loaders, busiest, run_queue, throttled;
   double loop_in_wait = 0;  ///< How much of its wait the loop's thread was on a CPU.
   bool reads_storage;
 
   loader_signs(const steady_view& view, const host_summary& host, const std::string& region)
       : loop(ratio(host.loop_cpu_ns, host.wall_ns)),
-        loaders(ratio(host.loader_cpu_ns + host.worker_cpu_ns, host.wall_ns)),
+        ambiguous(ratio(host.ambiguous_cpu_ns, host.wall_ns)),
+        loaders(ratio(host.loader_cpu_ns + host.worker_cpu_ns, host.wall_ns) - ambiguous),
         busiest(ratio(host.busiest_loader_cpu_ns, host.wall_ns)),
         run_queue(ratio(host.run_queue_ns.value_or(0), host.wall_ns)),
         throttled(ratio(host.throttled_ns.value_or(0), host.wall_ns)),
@@ -108,7 +109,7 @@ inline std::string costliest_loader_region(const summary& run) {
   const std::string limits = describe_limits(host, signs);
   const std::string reads =
       host.storage_read_bytes ? byte_rate(*host.storage_read_bytes, host.wall_ns) : "not measured";
-  const double used = signs.loop + signs.loaders;
+  const double used = signs.loop + signs.loaders + signs.ambiguous;
   const bool confined = host.cores_allowed < host.cores_online &&
                         used >= 0.9 * static_cast<double>(host.cores_allowed);
   if (signs.throttled >= 0.1 || confined || signs.run_queue >= std::max(0.25, 0.5 * used)) {
@@ -128,6 +129,11 @@ inline std::string costliest_loader_region(const summary& run) {
   }
   if (signs.busiest >= 0.7 || signs.loop_in_wait >= 0.7) {
     blame_preprocessing(found, view, host, signs);
+  } else if (signs.ambiguous >= 0.7) {
+    add_evidence(found,
+                 "Cause unknown: other threads kept {} cores busy, but they may be OpenMP's, which "
+                 "spin when idle. A scope in a loader's thread marks it as one.",
+                 {decimal(signs.ambiguous, 1)});
   } else if (signs.reads_storage) {
     found.detail = "storage";
     add_evidence(found,

@@ -160,7 +160,9 @@ class collector {
     for (const thread_counters& known : threads) {
       duties.push_back(known.thread == analyser_.loop_thread() ? thread_duty::loop
                        : analyser_.has_launched(known.thread)  ? thread_duty::launcher
-                                                               : thread_duty::loader);
+                       : known.in_descendant || analyser_.has_seen(known.thread)
+                           ? thread_duty::loader
+                           : thread_duty::unmarked);
     }
     return duties;
   }

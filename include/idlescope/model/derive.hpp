@@ -75,7 +75,8 @@ inline void subtract(std::optional<int64_t>& later, const std::optional<int64_t>
 inline void subtract(host_summary& later, const host_summary& earlier) {
   for (const auto figure :
        {&host_summary::wall_ns, &host_summary::loop_cpu_ns, &host_summary::loader_cpu_ns,
-        &host_summary::worker_cpu_ns, &host_summary::busiest_loader_cpu_ns}) {
+        &host_summary::worker_cpu_ns, &host_summary::ambiguous_cpu_ns,
+        &host_summary::busiest_loader_cpu_ns}) {
     later.*figure = std::max<nanos>(later.*figure - earlier.*figure, 0);
   }
   for (const auto figure : {&host_summary::run_queue_ns, &host_summary::throttled_ns,

@@ -276,6 +276,7 @@ class field_visitor {
   IDLESCOPE_FIELD(loop_cpu_ns);
   IDLESCOPE_FIELD(loader_cpu_ns);
   IDLESCOPE_FIELD(worker_cpu_ns);
+  IDLESCOPE_FIELD(ambiguous_cpu_ns);
   IDLESCOPE_FIELD(busiest_loader_cpu_ns);
   IDLESCOPE_FIELD(loaders);
   IDLESCOPE_FIELD(workers);

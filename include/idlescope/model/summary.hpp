@@ -182,6 +182,9 @@ struct host_summary {
   nanos loop_cpu_ns = 0;
   nanos loader_cpu_ns = 0;  ///< The threads that do not feed the GPU.
   nanos worker_cpu_ns = 0;  ///< Descendant processes.
+  /// Of `loader_cpu_ns`, the threads without scopes in a process with OpenMP, which spins when
+  /// idle.
+  nanos ambiguous_cpu_ns = 0;
   nanos busiest_loader_cpu_ns = 0;
   int64_t loaders = 0, workers = 0;  ///< How many were at work, on average.
   std::optional<nanos> run_queue_ns;

@@ -103,6 +103,15 @@ struct family_counters {
   return family;
 }
 
+/// Reads the memory map rather than ask the loader, whose lock a fork could copy while it is held.
+inline bool has_openmp() {
+  const std::string maps = read_file("/proc/self/maps");
+  for (const char* runtime : {"/libgomp", "/libomp", "/libiomp"}) {
+    if (maps.find(runtime) != std::string::npos) return true;
+  }
+  return false;
+}
+
 /// The cores that any of several threads may run on.
 class core_set {
  public:

@@ -59,7 +59,8 @@ class host_history {
 enum class thread_duty : uint8_t {
   loop,
   launcher,  ///< Such as a framework's thread for the backward pass.
-  loader,    ///< Any other.
+  loader,    ///< Any other that has scopes, or is a descendant's.
+  unmarked,  ///< A loader too, unless it may be OpenMP's.
 };
 
 class host_sampler {
@@ -69,6 +70,7 @@ class host_sampler {
                                        const std::vector<thread_duty>& duties, nanos now,
                                        nanos own_cpu) {
     host_summary& totals = total_.totals;
+    if (!has_openmp_ && family.threads.size() > last_.threads.size()) has_openmp_ = has_openmp();
     if (total_.time != 0) add_interval(family, duties, now - total_.time, own_cpu - own_cpu_);
     total_.time = now;
     totals.storage_read_bytes = family.storage_read_bytes;
@@ -101,12 +103,16 @@ class host_sampler {
             totals.run_queue_ns.value_or(0) + *now.run_queue - before.run_queue.value_or(0);
       const bool at_work = cpu >= length / 20;
       if (at_work || duties[i] == thread_duty::loop) allowed.add(now);
-      if (duties[i] != thread_duty::loader) {
+      if (duties[i] < thread_duty::loader) {
         loaders -= cpu;
         if (duties[i] == thread_duty::loop) totals.loop_cpu_ns += cpu;
         continue;
       }
       seen += cpu;
+      if (duties[i] == thread_duty::unmarked && has_openmp_) {
+        totals.ambiguous_cpu_ns += cpu;
+        continue;
+      }
       busiest = std::max(busiest, cpu);
       if (!at_work) continue;
       if (!now.in_descendant) total_.loader_presence += length;
@@ -135,6 +141,7 @@ class host_sampler {
   int64_t cores_online_ = cores_online();
   family_counters last_;
   nanos own_cpu_ = 0;
+  bool has_openmp_ = false;
   host_sample total_;
 };
 
