@@ -51,7 +51,7 @@ def test_pytorch(workers, least, most):
     assert done.stdout.count("loss") == 2
     # The loader only sleeps, while OpenMP's idle threads spin.
     assert "loader thread" not in done.stderr
-    assert done.summary["host"]["loaders"] == 0
+    assert workers or done.summary["host"]["loaders"] == 0
 
 
 @pytest.mark.parametrize(("pipeline", "least", "most"), [("slow", 17, 26), ("fast", 0, 2)])

@@ -17,11 +17,14 @@ class pacer {
  public:
   bool is_due(nanos now) const { return now >= next_; }
 
+  /// The next run comes after `wanted`, or later if the job would take over 1% of a core. It comes
+  /// sooner, though not within `shortest`, if the job would still take under 0.05%.
   template <class Job>
-  void run(nanos now, nanos shortest_period, int64_t period_per_cost, Job job) {
+  void run(nanos now, nanos shortest, nanos wanted, Job job) {
     const nanos before = thread_cpu_time();
     job();
-    next_ = now + std::max(shortest_period, (thread_cpu_time() - before) * period_per_cost);
+    const nanos cost = thread_cpu_time() - before;
+    next_ = now + std::max({shortest, 100 * cost, std::min(wanted, 2000 * cost)});
   }
 
  private:
@@ -85,7 +88,7 @@ class gpu_watch {
     if (!sampling_.is_due(now) || !driver_.usable() || !cupti_.has_seen_cuda()) return;
     if (!devices_) find_devices();
     if (!devices_) return;
-    sampling_.run(now, 250 * millisecond, 2000, [this] {
+    sampling_.run(now, 250 * millisecond, never, [this] {
       devices_->sample([this](int32_t id) { return sink_.has_work_on(id); });
     });
   }

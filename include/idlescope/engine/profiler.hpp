@@ -152,9 +152,8 @@ class profiler {
 
   void run() {
     for (const std::string& complaint : settings_.complaints) complain(complaint);
-    const nanos started = monotonic_now();
-    nanos next_tick = started;
-    next_progress_ = settings_.every > 0 ? started + settings_.every : never;
+    nanos next_tick = began_ = monotonic_now();
+    next_progress_ = settings_.every > 0 ? began_ + settings_.every : never;
     for (;;) {
       const uint32_t seen = bell_.rings();
       serve();
@@ -162,10 +161,10 @@ class profiler {
       const nanos now = monotonic_now();
       if (now >= next_tick) {
         // Short runs need their samples early. The jitter keeps samples out of step with the loop.
-        const bool young = now - started < 2 * second;
+        const bool young = now - began_ < 2 * second;
         next_tick =
             now + (young ? 15 : 90) * millisecond + now / 7 % ((young ? 10 : 20) * millisecond);
-        tick(now, young);
+        tick(now);
         if (main_thread_ended_ && is_last_thread()) return;  // The process exits with this thread.
       } else {
         gpu_.read();
@@ -196,17 +195,19 @@ class profiler {
     if (report_asked_ && stage_ == stage::gpu_closed) report();
   }
 
-  void tick(nanos now, bool young) {
+  void tick(nanos now) {
     const bool had_work = gpu_.has_seen_work();
     gpu_.poll(false);
     // By now CUDA has set its own exit handlers, and ours must run before them.
     if (!had_work && gpu_.has_seen_work()) hooks_.on_first_buffer();
     if (const thread_id loop = collector_.update()) {
+      if (!std::exchange(has_loop_, true)) began_ = now;  // Imports may have taken long.
       if (const std::optional<bool> running = is_running(loop))
         collector_.sample_loop_thread(loop, *running);
     }
     if (host_pace_.is_due(now)) {
-      host_pace_.run(now, 0, young ? 100 : 2000, [&] {
+      // However long the run turns out to be, its later part has several samples.
+      host_pace_.run(now, 0, (now - began_) / 8, [&] {
         family_counters family = read_family(own_thread_);
         const std::vector<thread_duty> duties = collector_.duties_of(family.threads);
         collector_.add(host_.add(std::move(family), duties, monotonic_now(), thread_cpu_time()));
@@ -259,6 +260,8 @@ class profiler {
   host_sampler host_;
   pacer host_pace_;
   output output_{settings_};
+  nanos began_ = 0;  ///< The thread's start, and then the loop's.
+  bool has_loop_ = false;
   nanos next_progress_ = never;
   std::optional<summary> last_progress_;
 
