@@ -102,7 +102,7 @@ class gpu_watch {
     const nanos forced_at = monotonic_now();
     poll(true, true);
     while (tracing_ && cupti_.complete() < forced_at &&
-           monotonic_now() < forced_at + 100 * millisecond) {
+           monotonic_now() < forced_at + 250 * millisecond) {
       pause_for(500 * microsecond);  // Buffers may come back after the flush has returned.
       read();
     }

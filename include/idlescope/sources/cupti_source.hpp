@@ -102,12 +102,13 @@ class cupti_source {
     }
     if (!events_.blind_spots.empty()) receive(events_);
     foreign_ = buffers.foreign;
-    out_ = buffers.out;
+    // A buffer that was lent after the flush began, as for our own call, is not due yet.
+    overdue_ = buffers.oldest_loan < flushed_ ? buffers.out : 0;
     probe_works_ = probe_works_ || decoder_->own_calls() > own_calls;
     // If probes were heard once, silence means that the records go elsewhere.
     if (!buffers.unread.empty() || !probed_ || (has_seen_cuda() && !probe_works_))
       heard_ = flushed_;
-    taken_over_ = out_ == 0 && flushed_ - heard_ > longest_silence;
+    taken_over_ = buffers.out == 0 && flushed_ - heard_ > longest_silence;
     complete_ = std::max(complete_, std::min(heard_, buffers.oldest_loan));
   }
 
@@ -125,7 +126,7 @@ class cupti_source {
     count_loss(lost, "dropped_record_bytes", dropped_bytes_);
     count_loss(lost, "clock_steps", clock_steps_);
     count_loss(lost, "foreign_buffers", foreign_);
-    count_loss(lost, "unreturned_buffers", forced_ ? out_ : 0);
+    count_loss(lost, "unreturned_buffers", forced_ ? overdue_ : 0);
   }
 
  private:
@@ -228,7 +229,7 @@ class cupti_source {
   nanos heard_ = 0;    ///< The same, for the last one that is known to have reached us.
   nanos complete_ = 0;
   bool forced_ = false, probed_ = false, probe_works_ = false, taken_over_ = false;
-  int64_t out_ = 0, foreign_ = 0, dropped_ = 0, dropped_bytes_ = 0, clock_steps_ = 0;
+  int64_t overdue_ = 0, foreign_ = 0, dropped_ = 0, dropped_bytes_ = 0, clock_steps_ = 0;
 };
 
 }  // namespace idlescope::detail
