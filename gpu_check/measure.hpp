@@ -11,7 +11,6 @@ namespace known {
 
 using clock_type = std::chrono::steady_clock;
 
-
 struct truth {
   duration busy{}, stall{};
   duration launched{};  ///< By the region "work".
