@@ -32,10 +32,10 @@ class Places:
         return {"LD_LIBRARY_PATH": self.build / "stand_in"}
 
 
-def install(target: Path, *what: object) -> Path:
+def install(target: Path, requirement: str) -> Path:
     pip = [sys.executable, "-m", "pip", "install", "-q", "--disable-pip-version-check"]
     if not target.exists():
-        subprocess.run([*pip, "--target", str(target), *map(str, what)], check=True)
+        subprocess.run([*pip, "--target", str(target), requirement], check=True)
     return target
 
 

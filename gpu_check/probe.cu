@@ -1,8 +1,6 @@
 // Asks the real CUPTI what its documents leave open, prints the answers as JSON, and saves a small
 // capture of its raw records:
 //   probe FILE
-#include <idlescope/platform/clock.hpp>
-
 #include "../examples/known_work.hpp"
 #include "bare_client.hpp"
 #include "capture_file.hpp"
@@ -11,13 +9,12 @@ namespace {
 
 using namespace known;
 namespace cupti = idlescope::detail::cupti;
-using idlescope::detail::monotonic_now;
 
 capture_file capture;
 bool capturing = true;
 std::map<uint32_t, uint64_t> call_starts, kernel_starts;
 std::map<uint32_t, int> records_of_call;
-int64_t first_delivery = 0, longest_delay = 0, probe_records = 0;
+int64_t longest_delay = 0, probe_records = 0;
 
 void inspect(uint8_t* data, size_t valid) {
   uint64_t now = 0;
@@ -30,7 +27,6 @@ void inspect(uint8_t* data, size_t valid) {
     if (kind == cupti::kernel_kind) {
       const auto& kernel = *static_cast<cupti::kernel_record*>(record);
       kernel_starts.emplace(kernel.correlation, kernel.start);
-      if (first_delivery == 0) first_delivery = monotonic_now();
       longest_delay = std::max(longest_delay, static_cast<int64_t>(now - kernel.end));
       if (capturing) capture.strings[reinterpret_cast<uintptr_t>(kernel.name)] = kernel.name;
     } else if (kind == cupti::runtime_kind || kind == cupti::driver_kind) {

@@ -28,7 +28,6 @@ struct buffer {
   size_t size = 0, used = 0;
   std::vector<activity> events;
   int64_t finished = 0;
-  bool full = false;
   complete_function owner = nullptr;
 };
 
@@ -68,7 +67,6 @@ struct library {
     const size_t size = record_size(event.what, version);
     buffer& current = open[per_thread ? static_cast<uint32_t>(syscall(SYS_gettid)) : 0];
     if (current.data != nullptr && current.used + size > std::min(current.size, capacity)) {
-      current.full = true;
       waiting.push_back(std::exchange(current, {}));
       work_came.notify_one();
     }

@@ -28,6 +28,7 @@ class longest_spans {
   void offer(const notable_span& span) {
     if (span.duration <= spans_[count - 1].duration) return;
     size_t at = count - 1;
+    // Under C++20, nvcc takes `.duration <` for the start of a template.
     for (; at > 0 && span.duration > spans_[at - 1].duration; --at) spans_[at] = spans_[at - 1];
     spans_[at] = span;
   }
